@@ -1,0 +1,1 @@
+"""What every layer shares: time, units, errors, settings, seeds and caches."""

@@ -1,0 +1,42 @@
+"""How kernels are compiled, cached and called."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+from gridtrial.core.cache import cache_dir, source_digest
+
+Row = Any  # One record of a structured array, with its fields as attributes.
+Table = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels never allocate, so they need no reference counts, which would cost more than their sums.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def inline(function: Function) -> Function:
+    """A part of a kernel: only compiled code calls it."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def part(function: Function) -> Function:
+    """A part of a kernel that is too large to compile again for each of its callers."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. It lets go of the GIL, so the watchdog can run."""
+    # numba would notice a change only in the kernel's own file, not in the parts that it calls.
+    folder = cache_dir() / "kernels" / source_digest(function.__module__.split(".")[1])
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def bind(function: Function, *example: object) -> Function:
+    """Compiles a kernel for arguments like these. Later calls skip the type look-up, so they must match."""
+    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(value) for value in example)))

@@ -1,0 +1,54 @@
+"""The errors that users see. Anything else that escapes is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+MAX_LISTED = 12
+
+
+class GridtrialError(Exception):
+    """The base of all errors whose message is written for users."""
+
+
+class InputError(GridtrialError):
+    """Bad input, found before anything ran. Each problem names its place and cause."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class SimulationError(GridtrialError):
+    """A component cannot go on. The runtime adds its name and the simulated time."""
+
+
+class RunError(GridtrialError):
+    """A run started and did not complete. `folder` holds its partial results."""
+
+    def __init__(self, cause: str, folder: Path) -> None:
+        super().__init__(cause, folder)
+        self.cause = cause
+        self.folder = folder
+
+    def __str__(self) -> str:
+        return f"{self.cause}\nPartial results are in {self.folder}"
+
+
+def listed(items: Iterable[object]) -> str:
+    """The items, separated by commas and cut short if they are many."""
+    names = [str(item) for item in items]
+    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(names[:MAX_LISTED]) + more
+
+
+def suggest(wrong: object, choices: Iterable[object]) -> str:
+    """The way out of a wrong name: the nearest choice, or else all of them."""
+    by_folded = {str(choice).casefold(): str(choice) for choice in choices}
+    nearest = get_close_matches(str(wrong).casefold(), by_folded, n=1)
+    if nearest:
+        return f"did you mean '{by_folded[nearest[0]]}'?"
+    return f"choose from {listed(by_folded.values())}" if by_folded else "there is none to choose from"

@@ -1,0 +1,1 @@
+"""Transmission: a pandapower network and its electromechanical dynamics."""

@@ -1,0 +1,89 @@
+"""A case at its initial operating point, as plain arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Table = NDArray[Any]
+
+# A node is a row of the admittance matrix. Buses that a closed switch joins share one.
+NODE = np.dtype([("voltage", "c16"), ("shunt", "c16")], align=True)
+BUS = np.dtype([("number", "i8"), ("node", "i8"), ("base_kv", "f8")], align=True)
+BRANCH = np.dtype(
+    [
+        ("from_bus", "i8"), ("to_bus", "i8"), ("circuit", "U8"), ("from_node", "i8"), ("to_node", "i8"),
+        ("y_ff", "c16"), ("y_ft", "c16"), ("y_tf", "c16"), ("y_tt", "c16"),
+    ],
+    align=True,
+)  # fmt: skip
+# Bus -1 marks an injection with no dynamic model, such as a static generator. It cannot be shed.
+LOAD = np.dtype([("bus", "i8"), ("node", "i8"), ("power", "c16")], align=True)
+GENERATOR = np.dtype(
+    [("bus", "i8"), ("id", "U8"), ("node", "i8"), ("mva", "f8"), ("power", "c16"), ("impedance", "c16")],
+    align=True,
+)
+STATE = np.dtype([("name", "U64"), ("value", "f8"), ("low", "f8"), ("high", "f8"), ("fastest_s", "f8")])
+
+
+@dataclass(frozen=True)
+class Case:
+    """Powers and admittances are per unit on `base_mva`."""
+
+    tables: dict[str, Table]
+
+    @property
+    def base_mva(self) -> float:
+        return float(self.tables["base_mva"])
+
+    @property
+    def nominal_hz(self) -> float:
+        return float(self.tables["nominal_hz"])
+
+    @property
+    def buses(self) -> Table:
+        return self.tables["buses"]
+
+    @property
+    def branches(self) -> Table:
+        return self.tables["branches"]
+
+    @property
+    def loads(self) -> Table:
+        return self.tables["loads"]
+
+    @property
+    def generators(self) -> Table:
+        return self.tables["generators"]
+
+    @cached_property
+    def bus_rows(self) -> dict[int, Any]:
+        return {int(row["number"]): row for row in self.buses}
+
+    @cached_property
+    def generator_labels(self) -> list[str]:
+        """'1' for the one machine at bus 1; '1_A' and '1_B' where there are several."""
+        buses = self.generators["bus"].tolist()
+        names = zip(buses, self.generators["id"], strict=True)
+        return [f"{bus}_{name}" if buses.count(bus) > 1 else str(bus) for bus, name in names]
+
+    def find_generator(self, bus: int, name: str | None) -> int:
+        rows = self.generators
+        return int(np.flatnonzero((rows["bus"] == bus) & ((rows["id"] == name) | (name is None)))[0])
+
+    def find_branch(self, one: int, other: int, circuit: str | None) -> int:
+        start, end = self.branches["from_bus"], self.branches["to_bus"]
+        joins = ((start == one) & (end == other)) | ((start == other) & (end == one))
+        return int(np.flatnonzero(joins & ((self.branches["circuit"] == circuit) | (circuit is None)))[0])
+
+    def names(self) -> dict[str, Any]:
+        """What a scenario may refer to, by kind."""
+        return {
+            "bus": list(self.bus_rows),
+            "load bus": [bus for bus in self.loads["bus"].tolist() if bus >= 0],
+            "generator bus": sorted(set(self.generators["bus"].tolist())),
+            "generator": self.generators[["bus", "id"]].tolist(),
+            "branch": self.branches[["from_bus", "to_bus", "circuit"]].tolist(),
+        }

@@ -1,0 +1,114 @@
+"""Events that act on the transmission system."""
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import ValidationInfo, model_validator
+
+from gridtrial.core.errors import listed
+from gridtrial.core.events import Event, LastingEvent
+from gridtrial.core.settings import known
+from gridtrial.core.units import PerUnit, Share
+from gridtrial.grid.transmission.settings import Bus, GeneratorBus, Identifier, LoadBus
+
+if TYPE_CHECKING:
+    from gridtrial.grid.transmission.solver import Solver
+
+MIN_FAULT_PU = 1e-6
+
+
+class GridEvent(Event):
+    section = "transmission"
+
+    def start(self, solver: "Solver", source: str) -> None:
+        raise NotImplementedError
+
+    def stop(self, solver: "Solver", source: str) -> None:
+        raise NotImplementedError
+
+
+def _check_choice(what: str, key: str, chosen: str | None, choices: list[str]) -> None:
+    if chosen is None and len(choices) > 1:
+        raise ValueError(f"there are several {what}: set '{key}' to one of {listed(choices)}")
+    if chosen is not None and chosen not in choices:
+        raise ValueError(f"none of the {what} has {key} {chosen}: choose from {listed(choices)}")
+
+
+def check_branch(info: ValidationInfo, one: int, other: int, circuit: str | None) -> None:
+    branches = known(info, "branch")
+    if branches is None:
+        return
+    circuits = [name for a, b, name in branches if (a, b) in ((one, other), (other, one))]
+    if not circuits:
+        neighbours = sorted({a + b - one for a, b, _ in branches if one in (a, b)})
+        raise ValueError(f"no branch joins buses {one} and {other} (bus {one} joins {listed(neighbours)})")
+    _check_choice(f"branches between buses {one} and {other}", "circuit", circuit, circuits)
+
+
+class TripGenerator(GridEvent):
+    """Disconnects a machine. Its transformer stays in service."""
+
+    do: Literal["trip_generator"] = "trip_generator"
+    bus: GeneratorBus
+    """The machine's bus."""
+    id: Identifier | None = None
+    """Which machine, where the bus has several."""
+
+    @model_validator(mode="after")
+    def _names_one(self, info: ValidationInfo) -> Self:
+        if (machines := known(info, "generator")) is not None:
+            ids = [name for bus, name in machines if bus == self.bus]
+            _check_choice(f"generators at bus {self.bus}", "id", self.id, ids)
+        return self
+
+    def start(self, solver: "Solver", source: str) -> None:
+        solver.trip_generator(solver.case.find_generator(self.bus, self.id), source)
+
+
+class TripLine(GridEvent):
+    """Opens a line or a transformer at both ends."""
+
+    do: Literal["trip_line"] = "trip_line"
+    buses: tuple[Bus, Bus]
+    """Its two ends, in either order."""
+    circuit: Identifier | None = None
+    """Which circuit, where several join the buses."""
+
+    @model_validator(mode="after")
+    def _names_one(self, info: ValidationInfo) -> Self:
+        check_branch(info, *self.buses, self.circuit)
+        return self
+
+    def start(self, solver: "Solver", source: str) -> None:
+        solver.trip_branch(solver.case.find_branch(*self.buses, self.circuit), source)
+
+
+class Fault(GridEvent, LastingEvent):
+    """A three-phase fault to ground."""
+
+    do: Literal["fault"] = "fault"
+    bus: Bus
+    """The faulted bus."""
+    r_pu: PerUnit = 0
+    """Fault resistance, on the system base."""
+    x_pu: PerUnit = 1e-4
+    """Fault reactance, on the system base."""
+
+    def start(self, solver: "Solver", source: str) -> None:
+        impedance = complex(self.r_pu, self.x_pu)
+        solver.apply_fault(self.bus, impedance if abs(impedance) > MIN_FAULT_PU else 1j * MIN_FAULT_PU, source)
+
+    def stop(self, solver: "Solver", source: str) -> None:
+        solver.clear_fault(source)
+
+
+class ShedLoad(GridEvent):
+    """Disconnects part of a bus's load, active and reactive alike."""
+
+    do: Literal["shed_load"] = "shed_load"
+    bus: LoadBus
+    """The load's bus."""
+    fraction: Share
+    """The part of the bus's initial load. Sheds add up, until none is left."""
+
+    def start(self, solver: "Solver", source: str) -> None:
+        solver.shed_load(self.bus, self.fraction, source)

@@ -1,0 +1,60 @@
+"""From case files to a solved case.
+
+Importing pandapower takes longer than simulating a minute of the 9-bus system, so each solved case
+is cached under the hash of its files and of the code that solved it.
+"""
+
+import hashlib
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from gridtrial.core.cache import PACKAGE, cache_dir, source_digest
+from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.files import read_limited, replacing
+from gridtrial.grid.transmission.case import Case
+
+BUNDLED = PACKAGE / "configs" / "cases"
+MAX_FILE_BYTES = 100_000_000
+CASE_SUFFIXES = (".raw", ".m", ".json")
+
+
+def bundled_cases() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.raw"))
+
+
+def case_files(case: str, dynamics: str | None) -> tuple[Path, Path]:
+    """The network file and the dynamics file that a scenario means."""
+    if case in bundled_cases():
+        return BUNDLED / f"{case}.raw", Path(dynamics) if dynamics else BUNDLED / f"{case}.dyr"
+    if Path(case).suffix.lower() not in CASE_SUFFIXES:
+        advice = suggest(case, bundled_cases())
+        raise InputError(f"'{case}' is neither a .raw, .m or .json file nor a bundled case: {advice}")
+    if dynamics is None:
+        raise InputError(f"{Path(case).name} needs machine data: add 'dynamics' with a .dyr file")
+    return Path(case), Path(dynamics)
+
+
+def load_case(case: str, dynamics: str | None = None) -> Case:
+    paths = case_files(case, dynamics)
+    contents = [read_limited(path, MAX_FILE_BYTES) for path in paths]
+    key = [source_digest("grid"), version("pandapower"), paths[0].suffix]
+    key += [hashlib.sha256(content).hexdigest() for content in contents]
+    cached = cache_dir() / "cases" / f"{hashlib.sha256(' '.join(key).encode()).hexdigest()}.npz"
+    with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(cached, allow_pickle=False) as stored:
+        return Case(dict(stored))
+
+    from gridtrial.grid.transmission.machines import start_machines
+    from gridtrial.grid.transmission.powerflow import solve_power_flow
+    from gridtrial.grid.transmission.readers.dyr import read_dyr
+
+    # Only names and comments can be other than ASCII, and they are not used.
+    network_text, dynamics_text = (content.decode("utf-8-sig", errors="replace") for content in contents)
+    flow, idle = solve_power_flow(paths[0], network_text)
+    tables = flow.tables | start_machines(flow, read_dyr(paths[1], dynamics_text), idle, paths[1])
+    with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
+        np.savez(draft, allow_pickle=False, **tables)
+    return Case(tables)

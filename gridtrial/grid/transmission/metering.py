@@ -1,0 +1,135 @@
+"""Reads the solver's state: for instruments, and for the table of what really happened."""
+
+import cmath
+import math
+
+import numpy as np
+
+from gridtrial.core.clock import SECOND_NS
+from gridtrial.core.compiled import Row, Table, bind, inline, kernel
+from gridtrial.grid.transmission.equations import FRAME, load_admittance, magnitude, norton_current, solve
+from gridtrial.grid.transmission.readings import FREQUENCY_HZ, HEADER_SIZE, READING_SIZE, STABLE, Meter
+from gridtrial.grid.transmission.solver import Solver
+from gridtrial.grid.transmission.system import System
+
+# A meter's current is that of the node's generators, of its load, or y_near * v_near + y_far * v_far.
+GENERATORS, LOAD, BRANCH = range(3)
+METER = np.dtype(
+    [
+        ("node", "i8"), ("kind", "i8"), ("element", "i8"), ("far_node", "i8"),
+        ("y_near", "c16"), ("y_far", "c16"), ("base_v", "f8"), ("base_a", "f8"),
+    ]
+)  # fmt: skip
+
+
+@inline
+def _frequency_hz(status: Row) -> float:
+    return float(status.nominal_hz * status.speed) if status.running else math.nan
+
+
+@inline
+def _current(system: System, meter: Row, closed: Table) -> complex:
+    voltage = system.voltages[meter.node]
+    current = 0j
+    if meter.kind == GENERATORS:
+        for unit in system.units:
+            if unit.node == meter.node:
+                current += unit.current_dq * unit.rotor * unit.base_ratio
+    elif meter.kind == LOAD:
+        current = voltage * load_admittance(system.status[0], system.loads[meter.element], magnitude(voltage))
+    elif meter.element >= 0 and closed[meter.element]:
+        current = meter.y_near * voltage + meter.y_far * system.voltages[meter.far_node]
+    return current
+
+
+@kernel
+def _read_meters(system: System, meters: Table, closed: Table, out: Table) -> None:
+    status = system.status[0]
+    out[FREQUENCY_HZ] = _frequency_hz(status)
+    out[STABLE] = status.in_band and not status.lost_step and not status.blackout
+
+    # A bus's frequency is the machines' speeds, weighted by their parts in its voltage.
+    weights, slips = system.work[0], system.work[2]
+    weights[:] = slips[:] = 0
+    for unit in system.units:
+        weights[unit.node] += norton_current(unit)
+        slips[unit.node] += norton_current(unit) * (unit.speed - 1)
+    for currents in (weights, slips):
+        solve(system.factors, currents, system.work[1], currents)
+
+    frame = cmath.exp(1j * system.x[FRAME])
+    for index in range(len(meters)):
+        meter, at = meters[index], HEADER_SIZE + READING_SIZE * index
+        voltage, current = system.voltages[meter.node] * frame, _current(system, meter, closed) * frame
+        weight = weights[meter.node]
+        out[at] = magnitude(voltage)
+        out[at + 1], out[at + 2] = magnitude(voltage) * meter.base_v, cmath.phase(voltage)
+        out[at + 3], out[at + 4] = magnitude(current) * meter.base_a, cmath.phase(current)
+        out[at + 5] = status.nominal_hz * (1 + (slips[meter.node] / weight).real) if weight != 0 else math.nan
+
+
+@kernel
+def _read_truth(system: System, bus_nodes: Table, row: Table) -> None:
+    status, count = system.status[0], len(system.units)
+    speeds, voltages, powers = row[2:], row[2 + count :], row[2 + count + len(bus_nodes) :]
+    row[0], row[1] = status.time_ns / SECOND_NS, _frequency_hz(status)
+    for index in range(len(bus_nodes)):
+        voltages[index] = magnitude(system.voltages[bus_nodes[index]])
+    for index in range(count):
+        unit = system.units[index]
+        power = system.voltages[unit.node] * (unit.current_dq * unit.rotor).conjugate()
+        speeds[index] = unit.speed if unit.online else math.nan
+        powers[index] = power.real * unit.base_ratio * status.base_mva
+    served = 0.0
+    for load in system.loads:
+        voltage = magnitude(system.voltages[load.node])
+        served += load_admittance(status, load, voltage).real * voltage**2 if load.sheddable else 0.0
+    powers[count] = served * status.base_mva
+
+
+class Metering:
+    def __init__(self, solver: Solver, meters: list[Meter]) -> None:
+        case = solver.case
+        self._solver = solver
+        self._meters = np.array([self._wire(meter) for meter in meters], METER)
+        self._bus_nodes = case.buses["node"].copy()
+        self._readings = np.zeros(HEADER_SIZE + READING_SIZE * len(meters))
+        self._read_meters = bind(_read_meters, solver.system, self._meters, solver.closed, self._readings)
+        self._read_truth = bind(_read_truth, solver.system, self._bus_nodes, self._readings)
+        self.truth_columns = [
+            "time_s",
+            "f_coi_hz",
+            *(f"speed_g{label}_pu" for label in case.generator_labels),
+            *(f"v_bus{number}_pu" for number in case.bus_rows),
+            *(f"p_g{label}_mw" for label in case.generator_labels),
+            "load_mw",
+        ]
+
+    def readings(self) -> bytes:
+        self._read_meters(self._solver.system, self._meters, self._solver.closed, self._readings)
+        return self._readings.tobytes()
+
+    def write_truth(self, row: Table) -> None:
+        """Fills a contiguous row with the values of `truth_columns`."""
+        self._read_truth(self._solver.system, self._bus_nodes, row)
+
+    def _wire(self, meter: Meter) -> tuple[object, ...]:
+        case = self._solver.case
+        bus, branches = case.bus_rows[meter.bus], case.branches
+        base_v = 1e3 * bus["base_kv"] / math.sqrt(3)
+        bases = base_v, 1e6 * case.base_mva / (3 * base_v)
+        if meter.to_bus is not None:
+            index = case.find_branch(meter.bus, meter.to_bus, meter.circuit)
+        elif meter.bus in case.generators["bus"]:
+            return bus["node"], GENERATORS, 0, 0, 0, 0, *bases
+        elif meter.bus in case.loads["bus"]:
+            return bus["node"], LOAD, case.loads["bus"].tolist().index(meter.bus), 0, 0, 0, *bases
+        else:
+            touching = np.flatnonzero((branches["from_bus"] == meter.bus) | (branches["to_bus"] == meter.bus))
+            if not len(touching):
+                return bus["node"], BRANCH, -1, 0, 0, 0, *bases
+            index = touching[0]
+        row = branches[index]
+        if row["from_bus"] == meter.bus:
+            return bus["node"], BRANCH, index, row["to_node"], row["y_ff"], row["y_ft"], *bases
+        return bus["node"], BRANCH, index, row["from_node"], row["y_tt"], row["y_tf"], *bases

@@ -1,0 +1,31 @@
+"""TGOV1: a steam turbine. Droop moves a limited valve, and a lead-lag stands for the reheater."""
+
+from gridtrial.core.compiled import Row, Table, inline
+from gridtrial.grid.transmission.models.base import Model, State, Terminal, require
+from gridtrial.grid.transmission.models.blocks import lead_lag, limited_lag
+
+
+def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
+    require(p.R > 0 and min(p.T1, p.T2, p.T3) >= 0, "a positive R, and no negative time constant")
+    p.reference = power = unit.mechanical_power
+    return [State("valve position", power, p.T1, p.VMIN, p.VMAX), State("reheater", power, p.T3)]
+
+
+@inline
+def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
+    for p in table:
+        unit, i = units[p.unit], p.first
+        slip = unit.speed - 1
+        valve, dx[i] = limited_lag(p.reference - slip / p.R, x[i], p.T1, p.VMIN, p.VMAX)
+        power, dx[i + 1] = lead_lag(valve, x[i + 1], p.T2, p.T3)
+        unit.mechanical_power = power - p.Dt * slip
+
+
+MODEL = Model(
+    "TGOV1",
+    "governor",
+    # T1, T2 and T3 are in seconds, and the rest per unit.
+    parameters=("R", "T1", "VMAX", "VMIN", "T2", "T3", "Dt"),
+    derived=("reference",),
+    start=start,
+)

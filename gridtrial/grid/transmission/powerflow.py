@@ -1,0 +1,121 @@
+"""The initial power flow, solved by pandapower and turned into plain arrays."""
+
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandapower as pp
+from pandapower.pypower.idx_brch import F_BUS, T_BUS
+from pandapower.pypower.idx_bus import BS, GS
+
+from gridtrial.core.errors import InputError
+from gridtrial.grid.transmission.case import BRANCH, BUS, GENERATOR, LOAD, NODE, Case, Table
+from gridtrial.grid.transmission.readers.matpower import read_matpower
+from gridtrial.grid.transmission.readers.pandapower_json import read_pandapower_json
+from gridtrial.grid.transmission.readers.raw import read_raw
+
+MAX_BUSES = 20_000
+READERS = {".raw": read_raw, ".m": read_matpower, ".json": read_pandapower_json}
+BRANCH_ENDS = {"line": ("from_bus", "to_bus"), "impedance": ("from_bus", "to_bus"), "trafo": ("hv_bus", "lv_bus")}
+NEGLIGIBLE_PU = 1e-7
+
+
+def solve_power_flow(path: Path, text: str) -> tuple[Case, set[tuple[int, str]]]:
+    """The solved network, and the bus and id of each generator that is out of service.
+
+    A reader gives a pandapower net with a `number` for each bus, and a `machine_id` for each row of
+    `gen`, `ext_grid` or `sgen` that is a synchronous machine.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pandapower's notices are about its own use of pandas.
+        net = READERS[path.suffix.lower()](path, text)
+        if len(net.bus) > MAX_BUSES:
+            raise InputError(f"{path}: has {len(net.bus)} buses, and the limit is {MAX_BUSES}")
+        try:
+            # Compiling pandapower's numba path takes longer than the solve.
+            pp.runpp(net, numba=False, tolerance_mva=1e-9, max_iteration=50, **net.get("start", {}))
+        except pp.LoadflowNotConverged:
+            raise InputError(f"{path}: the power flow does not converge: check loads and set points") from None
+        except Exception as error:
+            raise InputError(f"{path}: pandapower cannot solve this network: {error}") from None
+        return _to_arrays(net)
+
+
+def _to_arrays(net: Any) -> tuple[Case, set[tuple[int, str]]]:
+    solved, lookup = net._ppc["internal"], net._pd2ppc_lookups["bus"]
+    live = len(solved["V"])
+    buses = np.array([(row.number, lookup[row.Index], row.vn_kv) for row in net.bus.itertuples()], BUS)
+    buses.sort(order="number")
+    # Buses that the power flow found dead are numbered after the live ones.
+    nodes = np.zeros(max(live, buses["node"].max() + 1), NODE)
+    nodes["voltage"][:live] = solved["V"]
+    nodes["shunt"][:live] = (solved["bus"][:, GS] + 1j * solved["bus"][:, BS]) / net.sn_mva
+
+    generators, idle = _generators(net, lookup, live)
+    loads = _loads(net, lookup, live)
+    other = -solved["V"] * np.conj(solved["Ybus"] @ solved["V"])
+    np.add.at(other, generators["node"], generators["power"])
+    np.subtract.at(other, loads["node"], loads["power"])
+    others = np.array([(-1, node, other[node]) for node in np.flatnonzero(abs(other) > NEGLIGIBLE_PU)], LOAD)
+    tables = {
+        "base_mva": np.array(float(net.sn_mva)),
+        "nominal_hz": np.array(float(net.f_hz)),
+        "nodes": nodes,
+        "buses": buses,
+        "branches": _branches(net),
+        "loads": np.concatenate([loads, others]),
+        "generators": generators,
+    }
+    return Case(tables), idle
+
+
+def _generators(net: Any, lookup: Table, live: int) -> tuple[Table, set[tuple[int, str]]]:
+    rows, idle = [], set()
+    for kind in ("ext_grid", "gen", "sgen"):
+        for index, machine in net[kind].iterrows():
+            if not isinstance(machine.get("machine_id"), str):
+                continue
+            name = int(net.bus.number[machine.bus]), machine.machine_id
+            if not machine.in_service or lookup[machine.bus] >= live:
+                idle.add(name)
+                continue
+            result = net[f"res_{kind}"].loc[index]
+            power = complex(result.p_mw, result.q_mvar) / net.sn_mva
+            mva = machine.sn_mva if machine.get("sn_mva", 0) > 0 else net.sn_mva
+            impedance = complex(machine.get("r_source_pu", 0), machine.get("x_source_pu", 0))
+            rows.append((*name, lookup[machine.bus], mva, power, impedance))
+    return np.array(sorted(rows, key=lambda row: row[:2]), GENERATOR), idle
+
+
+def _loads(net: Any, lookup: Table, live: int) -> Table:
+    totals = net.res_load.groupby(net.load.bus)[["p_mw", "q_mvar"]].sum()
+    rows = [
+        (net.bus.number[bus], lookup[bus], complex(p_mw, q_mvar) / net.sn_mva)
+        for bus, p_mw, q_mvar in totals.itertuples()
+        if lookup[bus] < live and (p_mw or q_mvar)
+    ]
+    return np.array(sorted(rows, key=lambda row: row[0]), LOAD)
+
+
+def _branches(net: Any) -> Table:
+    solved = net._ppc["internal"]
+    names = [(-1, -1, "")] * len(solved["branch_is"])
+    parallel: Counter[frozenset[int]] = Counter()
+    for kind, (first, _) in net._pd2ppc_lookups["branch"].items():
+        for offset, row in enumerate(net[kind].to_dict("records") if kind in BRANCH_ENDS else []):
+            one, other = (int(net.bus.number[row[end]]) for end in BRANCH_ENDS[kind])
+            ends = frozenset((one, other))
+            parallel[ends] += 1
+            names[first + offset] = (one, other, row.get("circuit") or str(parallel[ends]))
+
+    branches = np.zeros(len(solved["branch"]), BRANCH)
+    if len(branches):
+        branches[["from_bus", "to_bus", "circuit"]] = [names[i] for i in np.flatnonzero(solved["branch_is"])]
+        start, end = (solved["branch"][:, side].real.astype(int) for side in (F_BUS, T_BUS))
+        branches["from_node"], branches["to_node"] = start, end
+        each = np.arange(len(branches))
+        for name, matrix, node in [("ff", "Yf", start), ("ft", "Yf", end), ("tf", "Yt", start), ("tt", "Yt", end)]:
+            branches[f"y_{name}"] = np.asarray(solved[matrix].tocsr()[each, node]).ravel()
+    return branches

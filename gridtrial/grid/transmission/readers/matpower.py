@@ -1,0 +1,59 @@
+"""MATPOWER case files. Their tables are read as text, and nothing in them is run."""
+
+import cmath
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from matpowercaseframes.reader import parse_file
+
+from gridtrial.core.errors import InputError
+from gridtrial.grid.transmission.readers.builder import Branch, Bus, Generator, Records, build_net
+
+NOMINAL_HZ = 60  # The format does not say.
+
+
+def read_matpower(path: Path, text: str) -> Any:
+    for number, line in enumerate(text.splitlines(), start=1):
+        if re.match(r"\s*mpc\.(bus|gen|branch)\s*\(|\s*mpc\.dcline\b", line):
+            raise InputError(
+                f"{path}:{number}: DC lines, and code that changes the tables, are not supported: "
+                "write the plain tables out with MATPOWER's savecase"
+            )
+    text = re.sub(r"%.*", "", text).replace(",", " ")
+    text = re.sub(r"(?<=[\d.])\s*;[ \t]*(?=[-\d.])", ";\n", text)  # Several rows on one line.
+
+    def table(name: str, width: int) -> list[list[float]]:
+        rows = parse_file(name, text)
+        if not rows:
+            raise InputError(f"{path}: has no mpc.{name}: is it a MATPOWER case of version 2?")
+        for position, row in enumerate(rows, start=1):
+            if len(row) < width or any(isinstance(value, str) for value in row[:width]):
+                raise InputError(f"{path}: row {position} of mpc.{name} should start with {width} numbers")
+        return [row[:width] for row in rows]
+
+    def known(bus: float) -> int:
+        if bus not in data.buses:
+            raise InputError(f"{path}: bus {bus} is used, but mpc.bus does not list it")
+        return int(bus)
+
+    data = Records(table("baseMVA", 1)[0][0], NOMINAL_HZ)
+    for bus, kind, pd, qd, gs, bs, _area, vm, va, base_kv in table("bus", 10):
+        if bus in data.buses:
+            raise InputError(f"{path}: mpc.bus lists bus {bus} twice")
+        data.buses[int(bus)] = Bus(base_kv, int(kind), vm, va)
+        data.loads_mva.append((int(bus), complex(pd, qd)))
+        data.shunts_mva.append((int(bus), complex(gs, bs)))
+    at_bus: Counter[float] = Counter()
+    for bus, pg, qg, _qmax, _qmin, vg, mbase, status in table("gen", 8):
+        at_bus[bus] += 1
+        mva = mbase or data.base_mva
+        data.generators.append(Generator(known(bus), str(at_bus[bus]), complex(pg, qg), vg, mva, 0j, status > 0))
+    for start, end, r, x, b, _rate_a, _rate_b, _rate_c, tap, shift, status in table("branch", 11):
+        ratio = cmath.rect(tap or 1, math.radians(shift))
+        shunts = 0.5j * b / abs(ratio) ** 2, 0.5j * b  # Here the charging lies behind the tap.
+        if status:
+            data.branches.append(Branch(known(start), known(end), "", complex(r, x), *shunts, ratio))
+    return build_net(path, data)

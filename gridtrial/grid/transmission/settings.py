@@ -1,0 +1,98 @@
+"""The `transmission` section of a scenario."""
+
+import math
+from collections.abc import Collection
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+
+from gridtrial.core.errors import listed
+from gridtrial.core.settings import Settings, refers_to
+from gridtrial.core.units import Count, Hertz, Period, Seconds, Share
+
+
+def _no_bus(bus: int, buses: Collection[int]) -> str:
+    return f"there is no bus {bus} (buses are {listed(buses)})"
+
+
+def _no_load(bus: int, buses: Collection[int]) -> str:
+    return f"bus {bus} has no load (loads are at {listed(buses)})"
+
+
+def _no_generator(bus: int, buses: Collection[int]) -> str:
+    return f"bus {bus} has no generator (generators are at {listed(buses)})"
+
+
+Bus = Annotated[Count, refers_to("bus", _no_bus)]
+LoadBus = Annotated[Count, refers_to("load bus", _no_load)]
+GeneratorBus = Annotated[Count, refers_to("generator bus", _no_generator)]
+Identifier = Annotated[str, BeforeValidator(lambda value: str(value).strip().upper())]
+
+
+class Shares(Settings):
+    """How much of a load draws constant power, constant current and constant impedance."""
+
+    power: Share = 0
+    current: Share = 0
+    impedance: Share = 0
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        total = self.power + self.current + self.impedance
+        if not math.isclose(total, 1, abs_tol=1e-6):
+            raise ValueError(f"the shares add up to {total:g}: make them add up to 1")
+        return self
+
+
+class Loads(Settings):
+    """How loads follow voltage, relative to their voltage in the power flow."""
+
+    p: Shares = Field(default_factory=lambda: Shares(current=1))
+    """Active power. The default is constant current."""
+    q: Shares = Field(default_factory=lambda: Shares(impedance=1))
+    """Reactive power. The default is constant impedance."""
+
+
+class Protection(Settings):
+    """Trips a generator whose speed stays outside its limits."""
+
+    under: Hertz | None = None
+    """The lower limit, in Hz. The default is 95 % of nominal: 57 Hz."""
+    over: Hertz | None = None
+    """The upper limit, in Hz. The default is 103 % of nominal: 61.8 Hz."""
+    delay: Seconds = 0.1
+    """How long the speed must stay outside."""
+
+
+def _switch(value: Any) -> Any:
+    if isinstance(value, dict | Protection):
+        return value
+    try:
+        return {} if TypeAdapter(bool).validate_python(value) else False
+    except ValueError:
+        raise ValueError(f"{value!r} is not true, false or a mapping of under, over and delay") from None
+
+
+class Transmission(Settings):
+    """A transmission network with its generators and loads."""
+
+    case: Annotated[str, BeforeValidator(str)]
+    """A bundled name (wscc9), or a PSS/E .raw, MATPOWER .m or pandapower .json file."""
+    dynamics: Annotated[str, BeforeValidator(str)] | None = None
+    """A PSS/E .dyr file. A bundled case has its own."""
+    loads: Loads = Field(default_factory=Loads)
+    protection: Annotated[Protection | bool, BeforeValidator(_switch)] = Field(default_factory=Protection)
+    """Generator under- and over-frequency protection: true, false or its settings."""
+    band: tuple[Hertz, Hertz] | None = None
+    """The frequencies that count as stable, in Hz. The default is nominal, give or take 0.5 Hz."""
+    step: Period = 1 / 120
+    """The longest solver step. Fast models shorten it by themselves."""
+
+    def band_hz(self, nominal_hz: float) -> tuple[float, float]:
+        return self.band or (nominal_hz - 0.5, nominal_hz + 0.5)
+
+    def protection_hz(self, nominal_hz: float) -> tuple[float, float]:
+        if not isinstance(self.protection, Protection):
+            return -math.inf, math.inf
+        under, over = self.protection.under, self.protection.over
+        return 0.95 * nominal_hz if under is None else under, 1.03 * nominal_hz if over is None else over

@@ -1,0 +1,117 @@
+"""The arrays that the compiled solver works on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gridtrial.core.clock import NEVER_NS, ns
+from gridtrial.core.compiled import Table
+from gridtrial.grid.transmission.case import Case
+from gridtrial.grid.transmission.models import Models
+from gridtrial.grid.transmission.models.base import UNIT
+from gridtrial.grid.transmission.settings import Protection, Transmission
+
+# One step of a triangular solve: work[target] -= factor * work[source].
+ELIMINATION = np.dtype([("target", "u4"), ("source", "u4"), ("factor", "c16")], align=True)
+# Where a node's current enters the solve, where its voltage comes out, and 1 over the pivot.
+PIVOT = np.dtype([("current_at", "u4"), ("voltage_at", "u4"), ("inverse", "c16")], align=True)
+LIVE_LOAD = np.dtype(
+    [
+        ("node", "i8"),
+        ("admittance", "c16"),  # of what is still connected, at the initial voltage
+        ("initial_voltage", "f8"),
+        ("sheddable", "?"),
+        ("voltage", "c16"),  # the latest estimate
+    ],
+    align=True,
+)
+ISLAND = np.dtype(
+    [
+        ("judged", "?"),  # whether its frequency counts: an island that serves no load does not
+        ("inertia", "f8"),
+        ("momentum", "f8"),
+        ("lowest_angle", "f8"),
+        ("highest_angle", "f8"),
+    ],
+    align=True,
+)
+LIMITS = np.dtype([("low", "f8"), ("high", "f8")])
+STATUS = np.dtype(
+    [
+        # Settings
+        ("nominal_hz", "f8"), ("base_mva", "f8"), ("step_ns", "f8"), ("linear", "?"),
+        ("p_power", "f8"), ("p_current", "f8"), ("q_power", "f8"), ("q_current", "f8"),
+        ("band_low_hz", "f8"), ("band_high_hz", "f8"),
+        ("trip_below_pu", "f8"), ("trip_above_pu", "f8"), ("trip_delay_ns", "i8"),
+        # The run so far
+        ("time_ns", "i8"), ("next_trip_ns", "i8"), ("speed", "f8"), ("running", "?"), ("blackout", "?"),
+        ("in_band", "?"), ("band_margin_hz", "f8"), ("crossed_ns", "i8"), ("worst_hz", "f8"),
+        ("lost_step", "?"), ("switched", "?"),
+        ("nadir_hz", "f8"), ("nadir_ns", "i8"), ("peak_hz", "f8"),
+    ],
+    align=True,
+)  # fmt: skip
+
+
+class Factors(NamedTuple):
+    """The admittance matrix as L D U."""
+
+    pivots: Table
+    lower: Table
+    upper: Table
+
+
+class System(NamedTuple):
+    status: Table  # one STATUS
+    units: Table
+    models: Models
+    loads: Table
+    islands: Table
+    factors: Factors
+    limits: Table
+    x: Table
+    dx: Table  # always the derivative at x
+    stages: Table  # room for the integrator: two rows like x
+    voltages: Table  # of the nodes, in the rotating frame
+    work: Table  # room for the solve: three rows like voltages
+
+
+def build_system(case: Case, settings: Transmission) -> System:
+    """Everything but the islands and the factors, which depend on the switches."""
+    states, voltages = case.tables["states"], case.tables["nodes"]["voltage"].copy()
+    table = np.zeros(1, STATUS)
+    status = table.view(np.recarray)[0]
+    status.nominal_hz = status.nadir_hz = status.peak_hz = status.worst_hz = case.nominal_hz
+    status.base_mva = case.base_mva
+    # An explicit method is accurate only while its step is within the fastest time constant.
+    status.step_ns = ns(states["fastest_s"][states["fastest_s"] > 0].min(initial=settings.step))
+    p, q = settings.loads.p, settings.loads.q
+    status.p_power, status.p_current, status.q_power, status.q_current = p.power, p.current, q.power, q.current
+    status.linear = not (p.power or p.current or q.power or q.current)
+    status.band_low_hz, status.band_high_hz = settings.band_hz(case.nominal_hz)
+    status.trip_below_pu, status.trip_above_pu = (hz / case.nominal_hz for hz in settings.protection_hz(case.nominal_hz))
+    status.trip_delay_ns = ns(settings.protection.delay) if isinstance(settings.protection, Protection) else 0
+    status.next_trip_ns, status.in_band, status.band_margin_hz = NEVER_NS, True, math.inf
+
+    loads = np.zeros(len(case.loads), LIVE_LOAD)
+    loads["node"], loads["sheddable"] = case.loads["node"], case.loads["bus"] >= 0
+    loads["voltage"] = voltages[loads["node"]]
+    loads["initial_voltage"] = abs(loads["voltage"])
+    limits = np.zeros(len(states), LIMITS)
+    limits["low"], limits["high"] = states["low"], states["high"]
+    nothing = np.zeros(0)
+    return System(
+        status=table,
+        units=case.tables["units"].astype(UNIT),
+        models=Models(*(case.tables[name] for name in Models._fields)),
+        loads=loads,
+        islands=nothing,
+        factors=Factors(nothing, nothing, nothing),
+        limits=limits,
+        x=states["value"].copy(),
+        dx=np.zeros(len(states)),
+        stages=np.zeros((2, len(states))),
+        voltages=voltages,
+        work=np.zeros((3, len(voltages)), complex),
+    )

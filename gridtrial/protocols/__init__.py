@@ -1,0 +1,1 @@
+"""Wire formats: bytes in, messages out, and no I/O."""
