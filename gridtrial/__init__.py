@@ -1,0 +1,28 @@
+"""gridtrial: a co-simulation testbed for cyber-physical power grid studies."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gridtrial.api import check, init, list_scenarios, open_run, report, run, schema
+from gridtrial.core.errors import GridtrialError, InputError, RunError
+
+if TYPE_CHECKING:
+    from gridtrial.results.run import Run
+    from gridtrial.scenarios.model import Scenario
+
+__all__ = [
+    "GridtrialError", "InputError", "Run", "RunError", "Scenario",
+    "check", "init", "list_scenarios", "open_run", "report", "run", "schema",
+]  # fmt: skip
+
+_LAZY = {"Run": "gridtrial.results.run", "Scenario": "gridtrial.scenarios.model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gridtrial")
+    if name == "list":  # The command's name. It is not in __all__, where it would hide the built-in.
+        return list_scenarios
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'gridtrial' has no attribute '{name}'")

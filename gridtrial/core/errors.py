@@ -38,6 +38,14 @@ class RunError(GridtrialError):
         return f"{self.cause}\nPartial results are in {self.folder}"
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a run. `folder` holds its partial results."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"Interrupted. Partial results are in {folder}")
+        self.folder = folder
+
+
 def listed(items: Iterable[object]) -> str:
     """The items, separated by commas and cut short if they are many."""
     names = [str(item) for item in items]

@@ -1,6 +1,5 @@
 """Reading users' files and replacing our own."""
 
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

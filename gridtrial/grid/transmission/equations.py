@@ -103,7 +103,9 @@ def evaluate(system: System, x: Table, dx: Table) -> bool:
     for unit in units:
         terminal = system.voltages[unit.node]
         unit.voltage = magnitude(terminal)
-        unit.current_dq = (unit.emf_dq - terminal * unit.rotor.conjugate()) * unit.admittance if unit.online else 0j
+        unit.current_dq = (
+            (unit.emf_dq - terminal * unit.rotor.conjugate()) * unit.admittance if unit.online else 0j
+        )
     models.derive(system.models, units, x, dx)
 
     radians_per_s = 2 * math.pi * status.nominal_hz

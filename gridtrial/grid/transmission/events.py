@@ -95,7 +95,9 @@ class Fault(GridEvent, LastingEvent):
 
     def start(self, solver: "Solver", source: str) -> None:
         impedance = complex(self.r_pu, self.x_pu)
-        solver.apply_fault(self.bus, impedance if abs(impedance) > MIN_FAULT_PU else 1j * MIN_FAULT_PU, source)
+        solver.apply_fault(
+            self.bus, impedance if abs(impedance) > MIN_FAULT_PU else 1j * MIN_FAULT_PU, source
+        )
 
     def stop(self, solver: "Solver", source: str) -> None:
         solver.clear_fault(source)

@@ -16,7 +16,9 @@ from gridtrial.grid.transmission.readers.fields import Record
 LIMIT_TOLERANCE = 1e-7
 
 
-def start_machines(case: Case, records: list[Record], idle: set[tuple[int, str]], path: Path) -> dict[str, Table]:
+def start_machines(
+    case: Case, records: list[Record], idle: set[tuple[int, str]], path: Path
+) -> dict[str, Table]:
     """The tables of units, of states and of each model.
 
     The states begin with the angle of the reference frame, then each unit's angle and speed.
@@ -32,7 +34,9 @@ def start_machines(case: Case, records: list[Record], idle: set[tuple[int, str]]
     states: list[State] = []
     tables: dict[str, Table] = {}
     for model in MODELS.values():
-        mine = [(index, record) for (index, _), record in assigned.items() if record.text("model") == model.name]
+        mine = [
+            (index, record) for (index, _), record in assigned.items() if record.text("model") == model.name
+        ]
         table = np.zeros(len(mine), model.dtype).view(np.recarray)
         for p, (index, record) in zip(table, mine, strict=True):
             p.unit, p.first = index, 1 + 2 * len(units) + len(states)
@@ -70,9 +74,13 @@ def _assign(
             continue
         if (bus, name) not in generators:
             choices = listed(f"{bus} '{name}'" for bus, name in generators)
-            problems.append(f"{record.place}: the case has no generator '{name}' at bus {bus} (it has {choices})")
+            problems.append(
+                f"{record.place}: the case has no generator '{name}' at bus {bus} (it has {choices})"
+            )
         elif (first := assigned.setdefault((generators[bus, name], model.role), record)) is not record:
-            problems.append(f"{record.place}: this generator's {model.role} is already given at {first.place}")
+            problems.append(
+                f"{record.place}: this generator's {model.role} is already given at {first.place}"
+            )
     problems += [
         f"{record.place}: the model '{name}' is not supported (the models are {listed(MODELS)})"
         for name, record in unknown.items()

@@ -18,7 +18,11 @@ from gridtrial.grid.transmission.readers.raw import read_raw
 
 MAX_BUSES = 20_000
 READERS = {".raw": read_raw, ".m": read_matpower, ".json": read_pandapower_json}
-BRANCH_ENDS = {"line": ("from_bus", "to_bus"), "impedance": ("from_bus", "to_bus"), "trafo": ("hv_bus", "lv_bus")}
+BRANCH_ENDS = {
+    "line": ("from_bus", "to_bus"),
+    "impedance": ("from_bus", "to_bus"),
+    "trafo": ("hv_bus", "lv_bus"),
+}
 NEGLIGIBLE_PU = 1e-7
 
 
@@ -37,7 +41,9 @@ def solve_power_flow(path: Path, text: str) -> tuple[Case, set[tuple[int, str]]]
             # Compiling pandapower's numba path takes longer than the solve.
             pp.runpp(net, numba=False, tolerance_mva=1e-9, max_iteration=50, **net.get("start", {}))
         except pp.LoadflowNotConverged:
-            raise InputError(f"{path}: the power flow does not converge: check loads and set points") from None
+            raise InputError(
+                f"{path}: the power flow does not converge: check loads and set points"
+            ) from None
         except Exception as error:
             raise InputError(f"{path}: pandapower cannot solve this network: {error}") from None
         return _to_arrays(net)
@@ -116,6 +122,11 @@ def _branches(net: Any) -> Table:
         start, end = (solved["branch"][:, side].real.astype(int) for side in (F_BUS, T_BUS))
         branches["from_node"], branches["to_node"] = start, end
         each = np.arange(len(branches))
-        for name, matrix, node in [("ff", "Yf", start), ("ft", "Yf", end), ("tf", "Yt", start), ("tt", "Yt", end)]:
+        for name, matrix, node in [
+            ("ff", "Yf", start),
+            ("ft", "Yf", end),
+            ("tf", "Yt", start),
+            ("tt", "Yt", end),
+        ]:
             branches[f"y_{name}"] = np.asarray(solved[matrix].tocsr()[each, node]).ravel()
     return branches

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from gridtrial.core.errors import listed
 from gridtrial.core.settings import Settings, refers_to
@@ -56,6 +56,7 @@ class Loads(Settings):
 class Protection(Settings):
     """Trips a generator whose speed stays outside its limits."""
 
+    enabled: bool = True
     under: Hertz | None = None
     """The lower limit, in Hz. The default is 95 % of nominal: 57 Hz."""
     over: Hertz | None = None
@@ -65,12 +66,7 @@ class Protection(Settings):
 
 
 def _switch(value: Any) -> Any:
-    if isinstance(value, dict | Protection):
-        return value
-    try:
-        return {} if TypeAdapter(bool).validate_python(value) else False
-    except ValueError:
-        raise ValueError(f"{value!r} is not true, false or a mapping of under, over and delay") from None
+    return {"enabled": value} if isinstance(value, str | int) else value
 
 
 class Transmission(Settings):
@@ -81,7 +77,9 @@ class Transmission(Settings):
     dynamics: Annotated[str, BeforeValidator(str)] | None = None
     """A PSS/E .dyr file. A bundled case has its own."""
     loads: Loads = Field(default_factory=Loads)
-    protection: Annotated[Protection | bool, BeforeValidator(_switch)] = Field(default_factory=Protection)
+    protection: Annotated[Protection, BeforeValidator(_switch, json_schema_input_type=Protection | bool)] = (
+        Field(default_factory=Protection)
+    )
     """Generator under- and over-frequency protection: true, false or its settings."""
     band: tuple[Hertz, Hertz] | None = None
     """The frequencies that count as stable, in Hz. The default is nominal, give or take 0.5 Hz."""
@@ -92,7 +90,7 @@ class Transmission(Settings):
         return self.band or (nominal_hz - 0.5, nominal_hz + 0.5)
 
     def protection_hz(self, nominal_hz: float) -> tuple[float, float]:
-        if not isinstance(self.protection, Protection):
+        if not self.protection.enabled:
             return -math.inf, math.inf
         under, over = self.protection.under, self.protection.over
         return 0.95 * nominal_hz if under is None else under, 1.03 * nominal_hz if over is None else over

@@ -59,18 +59,18 @@ class Solver:
                 self._tell_verdict()
 
     @contextmanager
-    def preview(self, until_ns: int) -> Iterator[None]:
+    def preview(self, until_ns: int) -> Iterator[bool]:
         """Shows the state that is coming if nothing switches, and then goes back to the present.
 
-        The preview is cut short where protection would act.
+        Yields False if it cannot get there, as when protection would act on the way.
         """
         system = self.system
         changing = (system.status, system.units, system.loads, system.x, system.dx, system.voltages)
         saved = [array.copy() for array in changing]
-        while self._advance(system, until_ns) == integrator.VERDICT_CHANGED:
+        while (reason := self._advance(system, until_ns)) == integrator.VERDICT_CHANGED:
             pass
         try:
-            yield
+            yield reason == integrator.ARRIVED
         finally:
             for array, values in zip(changing, saved, strict=True):
                 array[:] = values
@@ -79,7 +79,11 @@ class Solver:
         unit, name = self.system.units[index], f"generator {self.case.generator_labels[index]}"
         if not unit["online"]:
             return self._tell(source, "no_effect", f"{name} is already off")
-        power = self.system.voltages[unit["node"]] * np.conj(unit["current_dq"] * unit["rotor"]) * unit["base_ratio"]
+        power = (
+            self.system.voltages[unit["node"]]
+            * np.conj(unit["current_dq"] * unit["rotor"])
+            * unit["base_ratio"]
+        )
         unit["online"], unit["trip_at_ns"] = False, NEVER_NS
         self.status.next_trip_ns = self.system.units["trip_at_ns"].min()
         if self._first_trip_ns is None:
@@ -150,7 +154,9 @@ class Solver:
     def _protect(self) -> None:
         for index in np.flatnonzero(self.system.units["trip_at_ns"] <= self.status.time_ns):
             speed = self.system.units["speed"][index]
-            why = f" on {'under' if speed < 1 else 'over'}-frequency at {speed * self.status.nominal_hz:.2f} Hz"
+            why = (
+                f" on {'under' if speed < 1 else 'over'}-frequency at {speed * self.status.nominal_hz:.2f} Hz"
+            )
             self.trip_generator(int(index), "protection", why)
 
     def _tell_verdict(self) -> None:

@@ -10,7 +10,7 @@ from gridtrial.core.compiled import Table
 from gridtrial.grid.transmission.case import Case
 from gridtrial.grid.transmission.models import Models
 from gridtrial.grid.transmission.models.base import UNIT
-from gridtrial.grid.transmission.settings import Protection, Transmission
+from gridtrial.grid.transmission.settings import Transmission
 
 # One step of a triangular solve: work[target] -= factor * work[source].
 ELIMINATION = np.dtype([("target", "u4"), ("source", "u4"), ("factor", "c16")], align=True)
@@ -87,11 +87,18 @@ def build_system(case: Case, settings: Transmission) -> System:
     # An explicit method is accurate only while its step is within the fastest time constant.
     status.step_ns = ns(states["fastest_s"][states["fastest_s"] > 0].min(initial=settings.step))
     p, q = settings.loads.p, settings.loads.q
-    status.p_power, status.p_current, status.q_power, status.q_current = p.power, p.current, q.power, q.current
+    status.p_power, status.p_current, status.q_power, status.q_current = (
+        p.power,
+        p.current,
+        q.power,
+        q.current,
+    )
     status.linear = not (p.power or p.current or q.power or q.current)
     status.band_low_hz, status.band_high_hz = settings.band_hz(case.nominal_hz)
-    status.trip_below_pu, status.trip_above_pu = (hz / case.nominal_hz for hz in settings.protection_hz(case.nominal_hz))
-    status.trip_delay_ns = ns(settings.protection.delay) if isinstance(settings.protection, Protection) else 0
+    status.trip_below_pu, status.trip_above_pu = (
+        hz / case.nominal_hz for hz in settings.protection_hz(case.nominal_hz)
+    )
+    status.trip_delay_ns = ns(settings.protection.delay)
     status.next_trip_ns, status.in_band, status.band_margin_hz = NEVER_NS, True, math.inf
 
     loads = np.zeros(len(case.loads), LIVE_LOAD)

@@ -21,7 +21,9 @@ def factorise(shunts: Table, branches: Table, live: Table) -> Factors:
     """A dead node gets a unit shunt and no branches, so that it solves to zero volts."""
     branches = branches[live[branches["from_node"]]]
     start, end, nodes = branches["from_node"], branches["to_node"], np.arange(len(shunts))
-    values = np.concatenate([np.where(live, shunts, 1), *(branches[y] for y in ("y_ff", "y_ft", "y_tf", "y_tt"))])
+    values = np.concatenate(
+        [np.where(live, shunts, 1), *(branches[y] for y in ("y_ff", "y_ft", "y_tf", "y_tt"))]
+    )
     places = np.concatenate([nodes, start, start, end, end]), np.concatenate([nodes, start, end, start, end])
     try:
         lu = splu(coo_array((values, places)).tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.01)

@@ -64,7 +64,10 @@ def build_net(path: Path, records: Records) -> Any:
         number=list(buses),
     )
     index = {number: position for position, number in enumerate(buses)}
-    for create, rows, sign in [(pp.create_loads, records.loads_mva, 1), (pp.create_shunts, records.shunts_mva, -1)]:
+    for create, rows, sign in [
+        (pp.create_loads, records.loads_mva, 1),
+        (pp.create_shunts, records.shunts_mva, -1),
+    ]:
         if rows:
             power = np.array([power for _, power in rows])
             create(net, [index[bus] for bus, _ in rows], p_mw=power.real, q_mvar=sign * power.imag)
@@ -84,7 +87,9 @@ def _add_branches(net: Any, records: Records, index: dict[int, int]) -> None:
     """pandapower's asymmetric impedance holds any two-port exactly, taps and phase shift included."""
     if not records.branches:
         return
-    start, end, circuit, impedance, from_shunt, to_shunt, ratio = map(np.array, zip(*records.branches, strict=True))
+    start, end, circuit, impedance, from_shunt, to_shunt, ratio = map(
+        np.array, zip(*records.branches, strict=True)
+    )
     impedance = np.where(abs(impedance) < MIN_IMPEDANCE_PU, 1j * MIN_IMPEDANCE_PU, impedance)
     z_ft, z_tf = impedance * np.conj(ratio), impedance * ratio
     from_shunt = from_shunt + 1 / (impedance * abs(ratio) ** 2) - 1 / z_ft

@@ -50,7 +50,9 @@ def read_matpower(path: Path, text: str) -> Any:
     for bus, pg, qg, _qmax, _qmin, vg, mbase, status in table("gen", 8):
         at_bus[bus] += 1
         mva = mbase or data.base_mva
-        data.generators.append(Generator(known(bus), str(at_bus[bus]), complex(pg, qg), vg, mva, 0j, status > 0))
+        data.generators.append(
+            Generator(known(bus), str(at_bus[bus]), complex(pg, qg), vg, mva, 0j, status > 0)
+        )
     for start, end, r, x, b, _rate_a, _rate_b, _rate_c, tap, shift, status in table("branch", 11):
         ratio = cmath.rect(tap or 1, math.radians(shift))
         shunts = 0.5j * b / abs(ratio) ** 2, 0.5j * b  # Here the charging lies behind the tap.

@@ -36,7 +36,9 @@ def read_pandapower_json(path: Path, text: str) -> Any:
         raise InputError(f"{path}: is not a network saved by pandapower's to_json ({error!r})") from None
     for name in UNSUPPORTED:
         if net[name].in_service.any():
-            raise InputError(f"{path}: the table '{name}' is not supported: replace it with loads or generators")
+            raise InputError(
+                f"{path}: the table '{name}' is not supported: replace it with loads or generators"
+            )
 
     names = net.bus.name.astype(str)
     numbered = names.str.fullmatch(r"\d{1,9}").all() and names.astype(int).is_unique
@@ -53,7 +55,9 @@ def read_pandapower_json(path: Path, text: str) -> Any:
 
 def _table(saved: dict[str, Any]) -> pd.DataFrame:
     table = json.loads(saved["_object"])
-    frame = pd.DataFrame(table["data"], index=pd.Index(table["index"], dtype="int64"), columns=table["columns"])
+    frame = pd.DataFrame(
+        table["data"], index=pd.Index(table["index"], dtype="int64"), columns=table["columns"]
+    )
     return frame.astype(saved.get("dtype", {}), errors="ignore")
 
 

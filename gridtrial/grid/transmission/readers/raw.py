@@ -87,7 +87,10 @@ class _Reader:
             if (number := record.integer("I")) in self.data.buses:
                 raise record.error(f"bus {number} is listed twice")
             self.data.buses[number] = Bus(
-                record.number("BASKV", 0), record.integer("IDE", 1), record.number("VM", 1), record.number("VA", 0)
+                record.number("BASKV", 0),
+                record.integer("IDE", 1),
+                record.number("VM", 1),
+                record.number("VA", 0),
             )
 
     def read_loads(self) -> None:
@@ -103,7 +106,9 @@ class _Reader:
         for record in self.section(names):
             conductance = record.number("G", 0) if "G" in record.names else 0
             if record.integer("STATUS", 1):
-                self.data.shunts_mva.append((self.bus(record, "I"), complex(conductance, record.number("B", 0))))
+                self.data.shunts_mva.append(
+                    (self.bus(record, "I"), complex(conductance, record.number("B", 0)))
+                )
 
     def read_generators(self) -> None:
         seen = set()

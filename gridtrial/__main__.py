@@ -1,0 +1,5 @@
+import sys
+
+from gridtrial.cli import main
+
+sys.exit(main())

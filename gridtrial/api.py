@@ -1,0 +1,95 @@
+"""The verbs. Each imports what it needs when it is called, so that the light ones start quickly."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gridtrial.results.run import Run
+    from gridtrial.scenarios.loading import Overrides, Source
+    from gridtrial.scenarios.model import Scenario
+
+
+def run(
+    scenario: "Source",
+    *,
+    out: str | Path | None = None,
+    seed: int | None = None,
+    set: "Overrides" = (),
+    processes: bool = False,
+    overwrite: bool = False,
+    progress: Callable[[float, float], None] | None = None,
+) -> "Run":
+    """Runs a scenario: a bundled name, a path, a `Scenario` or a dict.
+
+    `set` changes keys, as in `{"events.trip.at": 2}`. `progress` is called with the simulated time and
+    the duration. Raises InputError before anything starts, and RunError if the run fails.
+    """
+    from gridtrial.scenarios.loading import load
+
+    checked = load(scenario, set, seed)
+
+    from gridtrial.orchestrator import execute
+
+    def on_progress(time_s: float) -> None:
+        if progress:
+            progress(time_s, checked.scenario.duration)
+
+    return execute(checked, None if out is None else Path(out), overwrite, processes, on_progress)
+
+
+def check(scenario: "Source", *, set: "Overrides" = ()) -> "Scenario":
+    """Returns the resolved scenario, or raises an InputError that lists all its problems."""
+    from gridtrial.scenarios.loading import load
+
+    return load(scenario, set).scenario
+
+
+def list_scenarios() -> dict[str, str]:
+    """The bundled scenarios' descriptions, by name."""
+    import yaml
+
+    from gridtrial.scenarios.bundled import FOLDER, bundled_names
+
+    files = {name: FOLDER / f"{name}.yaml" for name in bundled_names()}
+    return {
+        name: yaml.load(path.read_bytes(), yaml.CSafeLoader)["description"] for name, path in files.items()
+    }
+
+
+def init(name: str | Path, *, base: str | None = None) -> Path:
+    """Writes NAME.yaml: a copy of the bundled scenario `base`, or of the one with that name, to edit."""
+    from gridtrial.scenarios.writing import write_starter
+
+    return write_starter(name, base)
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of a scenario file."""
+    from gridtrial.scenarios.model import file_schema
+
+    return file_schema()
+
+
+def open_run(folder: str | Path) -> "Run":
+    """Opens a run folder. If the run was killed, this first saves what it had written."""
+    from gridtrial.results.folder import recover
+    from gridtrial.results.run import Run
+
+    recover(Run(folder))
+    return Run(folder)
+
+
+def report(*folders: "str | Path | Run", out: str | Path | None = None) -> list["Run"]:
+    """Writes each run's report.html again. With `out`, it also writes a page there that compares them."""
+    from gridtrial.core.errors import InputError
+    from gridtrial.results.report.page import write_comparison, write_report
+
+    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out}: the comparison is a page: give it a name that ends in .html")
+    runs = [open_run(folder) if isinstance(folder, str | Path) else folder for folder in folders]
+    for each in runs:
+        write_report(each)
+    if out is not None and runs:
+        write_comparison(runs, Path(out))
+    return runs

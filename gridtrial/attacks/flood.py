@@ -1,0 +1,35 @@
+"""Denial of service by filling the queues on the way to a host."""
+
+from typing import TYPE_CHECKING, Literal
+
+from gridtrial.core.events import LastingEvent
+from gridtrial.network.events import NetworkEvent
+from gridtrial.network.settings import Host, Port, Stream
+from gridtrial.protocols import dnp3
+
+if TYPE_CHECKING:
+    from gridtrial.network.simulator import Simulator
+
+
+class Flood(NetworkEvent, LastingEvent, Stream):
+    """A UDP flood. Its packets share the queues with all others, and are the cause of `label_attack`."""
+
+    do: Literal["flood"] = "flood"
+    source: Host
+    """The attacking host."""
+    port: Port = dnp3.PORT
+    """The destination port."""
+
+    def routes(self) -> list[tuple[str, str]]:
+        return [(self.source, target) for target in self.targets]
+
+    def start(self, network: "Simulator", source: str) -> None:
+        network.start_stream(f"events.{source}", self.source, self, hostile=True)
+        each = " each" if len(self.targets) > 1 else ""
+        network.tell(
+            source, "attack_started", f"{self.source} floods {', '.join(self.targets)} at {self.rate}{each}"
+        )
+
+    def stop(self, network: "Simulator", source: str) -> None:
+        network.stop_stream(f"events.{source}")
+        network.tell(source, "attack_ended", f"{self.source} stops flooding")

@@ -1,0 +1,84 @@
+"""A DNP3 master's link to one relay: it sends the trip command until the relay confirms it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from gridtrial.core.clock import Timer, ns
+from gridtrial.core.settings import Settings
+from gridtrial.core.units import Count, Period
+from gridtrial.devices.base import Device
+from gridtrial.devices.relay import BREAKER_POINT, Relay
+from gridtrial.protocols import dnp3, dnp3_link
+from gridtrial.protocols.framing import FrameError
+
+if TYPE_CHECKING:
+    from gridtrial.network.tcp import Connection
+
+MASTER_ADDRESS = 1
+
+
+class Retry(Settings):
+    """What the master does, on top of TCP's own retransmissions, when no reply comes."""
+
+    timeout: Period = 1
+    """The wait for a reply. The master then resets the connection, opens another and tries again."""
+    attempts: Annotated[Count, Field(ge=1, le=1000)] = 5
+    """Before it gives up."""
+
+
+class Master:
+    def __init__(self, owner: Device, host: str, relay_name: str, retry: Retry) -> None:
+        self.confirmed = False
+        self._owner, self._host, self._name, self._retry = owner, owner.world.hosts[host], relay_name, retry
+        self._relay: Relay = owner.world.settings[relay_name]
+        self._attempts = 0
+        self._timer: Timer | None = None
+        # The connection stands ready, so that a command does not wait for a handshake.
+        self._connection = self._connect()
+
+    def trip(self) -> None:
+        self._attempts += 1
+        again = f" (attempt {self._attempts}, on a new connection)" if self._attempts > 1 else ""
+        self._owner.tell("command_sent", f"{self._owner.name} sends the shed command to {self._name}{again}")
+        if self._connection.closed:
+            self._connection = self._connect()
+        objects = dnp3.encode_controls([dnp3.Control(BREAKER_POINT, dnp3.PULSE_TRIP)])
+        request = dnp3.encode(dnp3.Message(self._sequence, dnp3.Function.DIRECT_OPERATE, objects))
+        self._timer = self._owner.clock.after(ns(self._retry.timeout), self._time_out)
+        self._connection.send(
+            self._writer.write(self._relay.address, request), f"the command to {self._name}"
+        )
+
+    @property
+    def _sequence(self) -> int:
+        return (self._attempts - 1) % 16
+
+    def _connect(self) -> "Connection":
+        self._reader, self._writer = dnp3_link.Reader(), dnp3_link.Writer(MASTER_ADDRESS, from_master=True)
+        connection = self._host.connect(
+            self._relay.host, self._relay.port, f"the handshake with {self._name}"
+        )
+        connection.on_data = self._receive
+        return connection
+
+    def _receive(self, data: bytes) -> None:
+        for fragment in self._reader.feed(data):
+            try:
+                reply = dnp3.decode(fragment.data)
+                statuses = [control.status for control in dnp3.decode_controls(reply.objects)]
+            except FrameError:
+                continue
+            answers = reply.function == dnp3.Function.RESPONSE and reply.sequence == self._sequence
+            if self._timer and answers and statuses == [dnp3.Status.SUCCESS]:
+                self._timer.cancel()
+                self._timer, self.confirmed = None, True
+                self._owner.tell("command_confirmed", f"{self._name} confirms the command")
+
+    def _time_out(self) -> None:
+        self._timer = None
+        self._connection.abort()
+        if self._attempts < self._retry.attempts:
+            self.trip()
+        else:
+            self._owner.tell("command_failed", f"no reply from {self._name} after {self._attempts} attempts")

@@ -1,0 +1,157 @@
+"""The phasor data concentrator: it aligns PMU frames by timestamp."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gridtrial.core.clock import Ticks, exact, ns
+from gridtrial.core.units import Seconds
+from gridtrial.devices.base import EPOCH_S, Columns, Device, Devices, DeviceSettings, World
+from gridtrial.devices.pmu import PHASORS, streams_to, timestamp
+from gridtrial.network.address import Address
+from gridtrial.network.settings import Host, Port
+from gridtrial.protocols import c37118
+from gridtrial.protocols.framing import FrameError
+
+# Magnitude and angle of each of PHASORS, as they came off the wire.
+Sample = tuple[float, ...]
+MISSING: Sample = (math.nan,) * (2 * len(PHASORS))
+TELL_LATE_EVERY_NS = ns(10)
+
+
+class Pdc(DeviceSettings):
+    """Passes on each instant's frames, in order, when all have come or the wait is over."""
+
+    type: Literal["pdc"] = "pdc"
+    host: Host
+    port: Port = 4713
+    """Its UDP port."""
+    wait: Annotated[Seconds, Field(gt=0, le=60)] = 0.1
+    """Counted from the frames' timestamp. Later frames are thrown away."""
+
+    def build(self, name: str, world: World) -> Device:
+        return Concentrator(name, self, world)
+
+    def claims(self) -> list[str]:
+        return [f"UDP port {self.port} on {self.host}"]
+
+    def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
+        rates = {fleet.rate for fleet in streams_to(name, devices).values()}
+        if not rates:
+            yield "type", f"no PMU reports to it: give a 'pmus' device 'to: {name}'"
+        elif len(rates) > 1:
+            yield "type", f"its PMUs send {sorted(rates)} frames a second: give them one rate"
+
+
+class Concentrator(Device):
+    def __init__(self, name: str, settings: Pdc, world: World) -> None:
+        super().__init__(name, world)
+        streams = streams_to(name, world.settings)
+        self.sites = list(streams)
+        self.subscribers: list[Callable[[list[Sample]], None]] = []
+        """Applications on the same host. Each gets a sample or MISSING for each site."""
+        self.lag_ns = ns(settings.wait) + 1
+        self._wait_ns, self._port, self._host = ns(settings.wait), settings.port, world.hosts[settings.host]
+        self._rate = streams[self.sites[0]].rate
+        self._ticks = Ticks(1 / exact(self._rate))
+        self._formats: dict[int, tuple[c37118.DataLayout, int]] = {}
+        self._next = 0  # The first instant not yet passed on.
+        self._waiting: dict[int, list[Sample]] = {}
+        self._passed_on: deque[tuple[int, list[Sample]]] = deque()
+        self._counts = Counter(
+            dict.fromkeys(("frames_used", "frames_missing", "frames_late", "frames_unreadable"), 0)
+        )
+        self._quiet_until_ns = 0
+        self._host.bind(settings.port, self._receive)
+
+    def start(self) -> None:
+        self._watch_deadline()
+
+    def observe(self, times_ns: list[int]) -> Columns:
+        instants = [self._ticks.nearest(time_ns) for time_ns in times_ns]
+        # At the end of a run, the last instants are still waiting.
+        known = dict(self._waiting)
+        while instants and self._passed_on and self._passed_on[0][0] <= instants[-1]:
+            instant, samples = self._passed_on.popleft()
+            known[instant] = samples
+        nothing = [MISSING] * len(self.sites)
+        values = np.array([known.get(instant, nothing) for instant in instants], float)
+        values = values.reshape(len(instants), len(self.sites), len(PHASORS), 2)
+        values[..., 1] = np.degrees(values[..., 1])
+        names = [
+            f"phys_{site}_{phasor.name.lower()}_{part}"
+            for site in self.sites
+            for phasor in PHASORS
+            for part in ("mag_a" if phasor.is_current else "mag_v", "ang_deg")
+        ]
+        return dict(zip(names, values.reshape(len(instants), len(names)).T.copy(), strict=True))
+
+    def summary(self) -> dict[str, Any]:
+        return dict(self._counts)
+
+    def _receive(self, address: Address, data: bytes) -> None:
+        try:
+            kind, idcode, second, fraction, body = c37118.decode(data)
+            if kind == c37118.Kind.CONFIGURATION_2:
+                return self._configure(idcode, c37118.Configuration.from_body(body))
+            if kind or idcode not in self._formats:
+                self._ask_for_configuration(address, idcode)
+                raise FrameError("there is no configuration for it")
+            layout, time_base = self._formats[idcode]
+            sample = layout.unpack(body)[1:-2]
+        except FrameError:
+            self._counts["frames_unreadable"] += 1
+            return None
+        instant = round((second - EPOCH_S + fraction / time_base) * self._rate)
+        if instant < self._next:
+            return self._late(idcode)
+        samples = self._waiting.get(instant) or self._waiting.setdefault(instant, [MISSING] * len(self.sites))
+        samples[idcode - 1] = sample
+        if MISSING not in samples:
+            self._pass_on_complete()
+
+    def _configure(self, idcode: int, configuration: c37118.Configuration) -> None:
+        expected = [(PHASORS, c37118.FLOAT_POLAR, 0, 0)]
+        found = [(each.phasors, each.format, each.analogs, each.digitals) for each in configuration.stations]
+        if found != expected or not 1 <= idcode <= len(self.sites):
+            raise FrameError("it is not one of our PMUs")
+        self._formats[idcode] = c37118.DataLayout(configuration), configuration.time_base
+
+    def _ask_for_configuration(self, address: Address, idcode: int) -> None:
+        body = c37118.command_body(c37118.SEND_CONFIGURATION)
+        frame = c37118.encode(c37118.Kind.COMMAND, idcode, *timestamp(self.clock.now_ns), body)
+        self._host.sender(self._port, address.source, address.source_port)(frame)
+
+    def _late(self, idcode: int) -> None:
+        self._counts["frames_late"] += 1
+        if self.clock.now_ns >= self._quiet_until_ns:
+            self.tell(
+                "frames_late",
+                f"frames from {self.sites[idcode - 1]} come after the wait, and are thrown away",
+            )
+        self._quiet_until_ns = self.clock.now_ns + TELL_LATE_EVERY_NS
+
+    def _watch_deadline(self) -> None:
+        """One timer follows the oldest instant, which costs less than a timer for each."""
+        while self._ticks.time_ns(self._next) + self._wait_ns <= self.clock.now_ns:
+            self._pass_on()
+            self._pass_on_complete()
+        self.clock.at(self._ticks.time_ns(self._next) + self._wait_ns, self._watch_deadline)
+
+    def _pass_on_complete(self) -> None:
+        while MISSING not in self._waiting.get(self._next, (MISSING,)):
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        samples = self._waiting.pop(self._next, None) or [MISSING] * len(self.sites)
+        missing = samples.count(MISSING)
+        self._counts["frames_missing"] += missing
+        self._counts["frames_used"] += len(samples) - missing
+        self._passed_on.append((self._next, samples))
+        self._next += 1
+        for subscriber in self.subscribers:
+            subscriber(samples)

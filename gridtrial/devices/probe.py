@@ -1,0 +1,98 @@
+"""Round-trip time probes, by ICMP echo."""
+
+import math
+from bisect import bisect_right
+from typing import Any, Literal
+
+import numpy as np
+
+from gridtrial.core.clock import ns
+from gridtrial.core.units import Period
+from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, World
+from gridtrial.network.settings import Host, Hosts
+
+# Round-trip time and its variation in ms, and whether the last probe timed out.
+_NO_ANSWER_YET = (math.nan, math.nan, False)
+_TIMED_OUT = (math.nan, math.nan, True)
+
+
+class Probe(DeviceSettings):
+    """Pings its targets. Each result is held in the data set until the next one."""
+
+    type: Literal["probe"] = "probe"
+    host: Host
+    targets: Hosts
+    """The hosts to ping."""
+    period: Period = 1
+    timeout: Period = 0.9
+    """A later reply counts as none."""
+
+    def build(self, name: str, world: World) -> Device:
+        return _Prober(name, self, world)
+
+    def claims(self) -> list[str]:
+        return [f"the round-trip columns of {target}" for target in self.targets]
+
+    def routes(self, devices: Devices) -> list[tuple[str, str]]:
+        return [(self.host, target) for target in self.targets]
+
+
+class _Target:
+    def __init__(self) -> None:
+        self.times_ns = [-1]
+        self.results = [_NO_ANSWER_YET]
+        self.last_ms: float | None = None
+        self.variation_ms = 0.0
+        self.replies = self.timeouts = 0
+
+    def record(self, now_ns: int, result: tuple[float, float, bool]) -> None:
+        self.times_ns.append(now_ns)
+        self.results.append(result)
+
+
+class _Prober(Device):
+    def __init__(self, name: str, settings: Probe, world: World) -> None:
+        super().__init__(name, world)
+        self._settings = settings
+        self._targets = {target: _Target() for target in settings.targets}
+
+    def start(self) -> None:
+        for name, target in self._targets.items():
+            self._ping(name, target)
+        self.clock.after(ns(self._settings.period), self.start)
+
+    def _ping(self, name: str, target: _Target) -> None:
+        sent_ns, timeout_ns = self.clock.now_ns, ns(self._settings.timeout)
+
+        def time_out() -> None:
+            target.timeouts += 1
+            target.record(self.clock.now_ns, _TIMED_OUT)
+
+        def reply() -> None:
+            if self.clock.now_ns - sent_ns >= timeout_ns:
+                return
+            timer.cancel()
+            rtt_ms = (self.clock.now_ns - sent_ns) / 1e6
+            if target.last_ms is not None:  # A running mean of the change between replies.
+                target.variation_ms += (abs(rtt_ms - target.last_ms) - target.variation_ms) / 4
+            target.last_ms = rtt_ms
+            target.replies += 1
+            target.record(self.clock.now_ns, (rtt_ms, target.variation_ms, False))
+
+        timer = self.clock.after(timeout_ns, time_out)
+        self.world.hosts[self._settings.host].ping(name, reply)
+
+    def observe(self, times_ns: list[int]) -> Columns:
+        columns = {}
+        for name, target in self._targets.items():
+            held = np.array(target.results)[np.searchsorted(target.times_ns, times_ns, side="right") - 1]
+            columns[f"cyber_{name}_rtt_ms"], columns[f"cyber_{name}_rtt_var_ms"] = held[:, 0], held[:, 1]
+            columns[f"timeout_{name}"] = held[:, 2].astype(bool)
+            used = bisect_right(target.times_ns, times_ns[-1]) - 1 if times_ns else 0
+            del target.times_ns[:used], target.results[:used]
+        return columns
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            name: {"replies": each.replies, "timeouts": each.timeouts} for name, each in self._targets.items()
+        }

@@ -1,0 +1,1 @@
+"""The HELICS federation: one lockstep runtime, and thin federates."""

@@ -1,0 +1,65 @@
+"""The program of one federate's process. `processes.py` starts it."""
+
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from gridtrial.federates.base import Steps, build_federate, roles
+from gridtrial.federates.bindings import Core
+from gridtrial.federates.lockstep import Member, Progress, describe
+from gridtrial.federates.processes import CORE_TYPE
+from gridtrial.scenarios.loading import load
+
+REPORT_EVERY_S = 0.05
+
+
+class Child:
+    def __init__(self, name: str) -> None:
+        self.progress = Progress(name)
+        self.member: Member | None = None
+        self.changed, self.dismissed = threading.Event(), threading.Event()
+        # Whatever a library prints must not mix with the reports.
+        self.reports = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def join(self, folder: Path, core_options: str) -> None:
+        try:
+            checked = load(folder / "scenario.yaml")
+            role = next(role for role in roles(checked.scenario) if role.name == self.progress.name)
+            federate = build_federate(role.name, checked, folder)
+            core = Core(CORE_TYPE, f"{role.name}-core", core_options)
+            self.member = Member(role, federate, Steps(checked.scenario), core, self.changed)
+            self.progress = self.member.progress
+            self.member.start()
+        except BaseException as error:
+            self.progress.failure = describe(error)
+
+    def await_dismissal(self) -> None:
+        sys.stdin.read()
+        self.dismissed.set()
+        self.changed.set()
+
+    def report(self) -> None:
+        with suppress(BrokenPipeError), open(self.reports, "w", closefd=False) as pipe:
+            print(json.dumps(asdict(self.progress)), file=pipe)
+
+    def serve(self, folder: Path) -> None:
+        core_options = sys.stdin.readline().strip()
+        threading.Thread(target=self.await_dismissal, daemon=True).start()
+        threading.Thread(target=self.join, args=(folder, core_options), daemon=True).start()
+        while not self.dismissed.is_set():
+            self.changed.clear()
+            self.report()
+            self.changed.wait(REPORT_EVERY_S)
+        if self.member:
+            self.member.close()
+        self.report()
+
+
+if __name__ == "__main__":
+    Child(sys.argv[1]).serve(Path(sys.argv[2]))
+    os._exit(0)  # An orderly end would wait for peers that may be dead.

@@ -1,0 +1,51 @@
+"""A federation inside this process, on one shared core."""
+
+import threading
+from pathlib import Path
+from uuid import uuid4
+
+from gridtrial.federates.base import Steps, build_federate, roles
+from gridtrial.federates.bindings import Broker, Core, abandon
+from gridtrial.federates.lockstep import Member, Progress, describe
+from gridtrial.scenarios.loading import Checked
+
+
+class InProcess:
+    def __init__(self, checked: Checked, folder: Path) -> None:
+        self.changed = threading.Event()
+        self._checked, self._folder = checked, folder
+        self._roles = list(roles(checked.scenario))
+        self._progress = {role.name: Progress(role.name) for role in self._roles}
+        self._members: list[Member] = []
+        self._parts: list[Core | Broker] = []
+
+    def start(self) -> None:
+        federates = []
+        for role in self._roles:
+            try:
+                federates.append(build_federate(role.name, self._checked, self._folder))
+            except Exception as error:
+                self._progress[role.name].failure = describe(error)
+                return
+        name, size = f"gridtrial-{uuid4().hex}", f"--federates={len(federates)}"
+        self._parts.append(Broker("inproc", name, size))
+        self._parts.append(core := Core("inproc", f"{name}-core", f"{size} --broker={name}"))
+        for role, federate in zip(self._roles, federates, strict=True):
+            member = Member(role, federate, Steps(self._checked.scenario), core, self.changed)
+            self._members.append(member)
+            self._progress[role.name] = member.progress
+        for member in self._members:
+            member.start()
+
+    def poll(self) -> list[Progress]:
+        return list(self._progress.values())
+
+    def close(self) -> None:
+        for member in self._members:
+            member.stop()
+        if not all([member.close() for member in self._members]):  # noqa: C419 - each one must be closed
+            return abandon(self)
+        for part in reversed(self._parts):
+            part.close()
+        for member in self._members:
+            member.free()

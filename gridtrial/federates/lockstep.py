@@ -1,0 +1,165 @@
+"""The one runtime: it takes a federate through its turns, in step with the others.
+
+Every federate is uninterruptible and asks for fixed times, since event-driven HELICS federates hang or
+give a different trace each run. They are callback federates: on a shared core, that makes a step cost
+7 µs, where a thread for each makes it 116 µs.
+"""
+
+import struct
+import threading
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gridtrial.core.clock import SECOND_NS
+from gridtrial.core.errors import GridtrialError, SimulationError
+from gridtrial.federates.base import Federate, Mail, Role, Steps
+from gridtrial.federates.bindings import Core, call, check, ffi, lib, new_error
+
+# A follower's HELICS time lies just after the instant, so that it hears the leaders first.
+FOLLOWER_OFFSET_S = 1e-6
+CLOSE_WAIT_S = 1.0
+_HEADER = struct.Struct("<q16p")  # The step, and the sender's name.
+
+
+@dataclass
+class Progress:
+    """What the supervisor knows of a federate."""
+
+    name: str
+    ready: bool = False
+    step: int = 0
+    busy: bool = False
+    """Whether it is in its own code, and not waiting for others."""
+    frozen: bool = False
+    """Whether its process has been stopped by a signal."""
+    ended: bool = False
+    failure: str | None = None
+    summary: dict[str, Any] | None = None
+
+
+class _PeerGoneError(Exception):
+    """A peer stopped, and has its own cause to tell."""
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, GridtrialError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} (in {frame.name}, {Path(frame.filename).name}:{frame.lineno})"
+
+
+class Member:
+    def __init__(
+        self, role: Role, federate: Federate, steps: Steps, core: Core, changed: threading.Event
+    ) -> None:
+        """`changed` is set when it ends."""
+        self.progress = Progress(role.name, ready=True)
+        self._role, self._federate, self._steps, self._changed = role, federate, steps, changed
+        self._offset_s = 0 if role.leads else FOLLOWER_OFFSET_S
+        self._addresses = {peer: peer.encode() for peer in role.peers}
+        self._name = role.name.encode()
+        self._lock, self._stopping, self._error = threading.Lock(), False, new_error()
+
+        info = lib.helicsCreateFederateInfo()
+        call("helicsFederateInfoSetCoreName", info, core.name)
+        call("helicsFederateInfoSetFlagOption", info, lib.HELICS_FLAG_UNINTERRUPTIBLE, 1)
+        call(
+            "helicsFederateInfoSetIntegerProperty",
+            info,
+            lib.HELICS_PROPERTY_INT_LOG_LEVEL,
+            lib.HELICS_LOG_LEVEL_NO_PRINT,
+        )
+        self._handle = call("helicsCreateCallbackFederate", role.name, info)
+        lib.helicsFederateInfoFree(info)
+        self._endpoint = call("helicsFederateRegisterGlobalEndpoint", self._handle, role.name, "")
+        # No other callback is set: HELICS would make it from its destructors, after Python has gone.
+        signature = "HelicsTime(HelicsTime, HelicsIterationResult, HelicsIterationRequest *, void *)"
+        self._callback = ffi.callback(signature, self._on_grant)
+        call("helicsCallbackFederateNextTimeIterativeCallback", self._handle, self._callback, ffi.NULL)
+
+    def start(self) -> None:
+        """Returns at once. The turns run on the core's thread."""
+        call("helicsFederateEnterInitializingMode", self._handle)
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def close(self) -> bool:
+        """Has the federate write out what it holds. False if it is stuck in a turn."""
+        self.stop()
+        if not self._lock.acquire(timeout=CLOSE_WAIT_S):
+            return False
+        try:
+            self._federate.close()
+        except Exception as error:
+            self.progress.failure = self.progress.failure or f"cannot write its results: {describe(error)}"
+        finally:
+            self._lock.release()
+        return True
+
+    def free(self) -> None:
+        lib.helicsFederateFree(self._handle)
+
+    def _on_grant(self, granted_s: float, _result: int, request: Any, _data: Any) -> float:
+        progress = self.progress
+        request[0] = _GO_ON
+        if granted_s < self._offset_s / 2:
+            return self._offset_s
+        with self._lock:
+            progress.busy = True
+            try:
+                if not self._stopping and self._take_turn(progress.step):
+                    progress.step += 1
+                    return self._steps.time_ns(progress.step) / SECOND_NS + self._offset_s
+            except _PeerGoneError:
+                pass
+            except BaseException as error:  # HELICS would print it and carry on.
+                progress.failure = describe(error)
+            finally:
+                progress.busy = False
+        request[0] = lib.HELICS_ITERATION_REQUEST_HALT_OPERATIONS
+        progress.ended = True
+        self._changed.set()
+        return granted_s
+
+    def _take_turn(self, step: int) -> bool:
+        """False after the last one."""
+        last, leads = step == self._steps.count, self._role.leads
+        # Nobody sends in the last turn, because a sender that leaves can lose its message.
+        silent = step == 0 if leads else last
+        outbox = self._federate.turn(step, {} if silent else self._receive(step - leads))
+        for peer, body in outbox.items():
+            message = _HEADER.pack(step, self._name) + body
+            lib.helicsEndpointSendBytesTo(
+                self._endpoint, message, len(message), self._addresses[peer], self._error
+            )
+            check(self._error)
+        if last:
+            self.progress.summary = self._federate.summary()
+        return not last
+
+    def _receive(self, step: int) -> Mail:
+        inbox = {}
+        for _ in self._addresses:
+            handle = lib.helicsEndpointGetMessage(self._endpoint)
+            if not handle:
+                raise _PeerGoneError
+            # Copied out at once: a message that is kept corrupts a later federation.
+            message = ffi.buffer(
+                lib.helicsMessageGetBytesPointer(handle), lib.helicsMessageGetByteCount(handle)
+            )[:]
+            lib.helicsMessageFree(handle)
+            sent_in, sender = _HEADER.unpack_from(message)
+            if sent_in != step:
+                raise SimulationError(
+                    f"it expected the message of step {step}, and got that of step {sent_in}"
+                )
+            inbox[sender.decode()] = message[_HEADER.size :]
+        return inbox
+
+
+_GO_ON = lib.HELICS_ITERATION_REQUEST_NO_ITERATION

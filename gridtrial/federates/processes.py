@@ -1,0 +1,134 @@
+"""A federation of child processes, over ZeroMQ on loopback.
+
+The broker lives in this process, so it cannot be orphaned. Each child reports on its standard output,
+and leaves when its standard input closes, which also happens if this process is killed.
+"""
+
+import json
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from gridtrial.core.errors import SimulationError
+from gridtrial.federates.base import roles
+from gridtrial.federates.bindings import Broker
+from gridtrial.federates.lockstep import CLOSE_WAIT_S, Progress
+from gridtrial.scenarios.loading import Checked
+
+LOOPBACK = "127.0.0.1"
+CORE_TYPE = "zmq_ss"  # ZeroMQ on a single port.
+PORT_ATTEMPTS = 5
+EXIT_WAIT_S = CLOSE_WAIT_S + 1
+
+
+class Processes:
+    def __init__(self, checked: Checked, folder: Path) -> None:
+        self.changed = threading.Event()
+        self._names = [role.name for role in roles(checked.scenario)]
+        self._folder = folder
+        self._children: list[_Child] = []
+        self._broker: Broker | None = None
+
+    def start(self) -> None:
+        # The key keeps a stray federate, such as one from another run, from joining.
+        shared = f"--local_interface={LOOPBACK} --brokerkey={secrets.token_hex(16)}"
+        port = self._start_broker(f"{shared} --federates={len(self._names)}")
+        options = f"{shared} --federates=1 --broker_address={LOOPBACK} --brokerport={port}"
+        for name in self._names:
+            self._children.append(_Child(name, self._folder, options, self.changed))
+
+    def poll(self) -> list[Progress]:
+        return [child.poll() for child in self._children]
+
+    def close(self) -> None:
+        for child in self._children:
+            child.dismiss()
+        deadline = time.monotonic() + EXIT_WAIT_S
+        for child in self._children:
+            child.reap(deadline)
+        if self._broker:
+            self._broker.close()
+
+    def _start_broker(self, options: str) -> int:
+        """Another program may take a free port before the broker does, so it tries a few."""
+        for _ in range(PORT_ATTEMPTS):
+            with socket.create_server((LOOPBACK, 0)) as probe:
+                port: int = probe.getsockname()[1]
+            with suppress(SimulationError):
+                self._broker = Broker(
+                    CORE_TYPE, f"gridtrial-{port}", f"{options} --port={port} --networktimeout=1s"
+                )
+                return port
+        raise SimulationError(f"the HELICS broker found no free port on {LOOPBACK}")
+
+
+class _Child:
+    def __init__(self, name: str, folder: Path, core_options: str, changed: threading.Event) -> None:
+        self._progress, self._changed, self._dismissed = Progress(name), changed, False
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by reap
+        # -P keeps the working directory off the import path. Its own session keeps Ctrl-C for us.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "gridtrial.federates.child", name, str(folder.absolute())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(
+                f"{core_options}\n".encode()
+            )  # Not an argument, which others could read.
+
+    def poll(self) -> Progress:
+        progress = self._progress
+        if not self._listener.is_alive() and not progress.failure and not self._dismissed:
+            progress.failure = self._cause_of_death()
+        with suppress(psutil.Error):
+            progress.frozen = psutil.Process(self._process.pid).status() == psutil.STATUS_STOPPED
+        return progress
+
+    def dismiss(self) -> None:
+        assert self._process.stdin
+        self._dismissed = True
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+
+    def reap(self, deadline: float) -> None:
+        try:
+            self._process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        if self._process.wait():
+            self._progress.failure = self._progress.failure or self._cause_of_death()
+        self._listener.join()
+        self._errors.close()
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with open(self._process.stdout.fileno(), "rb", closefd=False) as lines, suppress(ValueError):
+            for line in lines:
+                self._progress = Progress(**json.loads(line))
+                if self._progress.ended:
+                    self._changed.set()
+        self._process.stdout.close()
+
+    def _cause_of_death(self) -> str:
+        status = self._process.wait()
+        if status < 0:
+            return f"its process was killed by {signal.Signals(-status).name}"
+        self._errors.seek(0)
+        last_words = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return f"its process exited with status {status}{': ' if last_words else ''}{last_words}"

@@ -1,0 +1,1 @@
+"""The simulated communication network. Nothing here touches a real interface."""

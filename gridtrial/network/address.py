@@ -1,0 +1,17 @@
+"""Who a packet is from and for."""
+
+from typing import NamedTuple
+
+ICMP, TCP, UDP = 1, 6, 17
+PROTOCOLS = {"icmp": ICMP, "tcp": TCP, "udp": UDP}
+
+
+class Address(NamedTuple):
+    source: str
+    destination: str
+    protocol: int
+    source_port: int
+    destination_port: int
+
+    def reversed(self) -> "Address":
+        return Address(self.destination, self.source, self.protocol, self.destination_port, self.source_port)

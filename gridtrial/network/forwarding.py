@@ -1,0 +1,208 @@
+"""The compiled path that every packet takes: queues, transmitters, wires and firewalls.
+
+Alarm owners are numbered transmitters first, then wires, then flows. So when things coincide, a
+packet leaves a queue before another one arrives at it.
+"""
+
+import math
+
+import numpy as np
+
+from gridtrial.core.clock import NEVER_NS
+from gridtrial.core.compiled import Row, inline, kernel
+from gridtrial.network import alarms
+from gridtrial.network.address import UDP
+from gridtrial.network.fabric import DELIVERED, DENIED, LOST, NONE, OVERFLOWED, UNDER_WAY, Fabric
+from gridtrial.network.firewall import admits
+
+OUT_OF_PACKETS = -2
+FLOW_SOURCE_PORT = 49151
+
+
+@inline
+def _random_bits(owner: Row) -> np.uint64:
+    """SplitMix64 (Steele, Lea and Flood, 2014), on the owner's state."""
+    owner.luck += np.uint64(0x9E3779B97F4A7C15)
+    bits: np.uint64 = (owner.luck ^ (owner.luck >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inline
+def _uniform(owner: Row) -> float:
+    return float(np.int64(_random_bits(owner) >> np.uint64(11))) * 2.0**-53
+
+
+@inline
+def _transmit(fabric: Fabric, lane_index: int, slot: int, now_ns: int) -> int:
+    lane, packet = fabric.lanes[lane_index], fabric.packets[slot]
+    lane.busy_until_ns = now_ns + int(packet.size * lane.ns_per_byte + 0.5)
+    if lane.loss and _uniform(packet) < lane.loss:
+        lane.lost += 1
+        return LOST
+    jitter_ns = int(lane.jitter_ns * _uniform(packet)) if lane.jitter_ns else 0
+    lane.last_arrival_ns = max(lane.busy_until_ns + lane.delay_ns + jitter_ns, lane.last_arrival_ns)
+    packet.arrives_ns, packet.next = lane.last_arrival_ns, NONE
+    if lane.wire_head == NONE:
+        lane.wire_head = slot
+        alarms.push(fabric, packet.arrives_ns, len(fabric.lanes) + lane_index)
+    else:
+        fabric.packets[lane.wire_tail].next = slot
+    lane.wire_tail = slot
+    return UNDER_WAY
+
+
+@inline
+def _forward(fabric: Fabric, node: int, slot: int, now_ns: int) -> tuple[int, int]:
+    """Sends, queues or drops a packet. Returns its fate and the lane."""
+    packet = fabric.packets[slot]
+    lane_index = int(fabric.routes[node, packet.destination])
+    lane = fabric.lanes[lane_index]
+    if lane.waiting == 0 and lane.busy_until_ns <= now_ns:
+        return _transmit(fabric, lane_index, slot, now_ns), lane_index
+    if lane.waiting >= lane.capacity:
+        lane.overflowed += 1
+        return OVERFLOWED, lane_index
+    if lane.waiting == 0:
+        lane.queue_head = slot
+        alarms.push(fabric, lane.busy_until_ns, lane_index)
+    else:
+        fabric.packets[lane.queue_tail].next = slot
+    lane.queue_tail = slot
+    lane.waiting += 1
+    lane.peak = max(lane.peak, lane.waiting)
+    return UNDER_WAY, lane_index
+
+
+@inline
+def _transmitter_free(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int]:
+    lane = fabric.lanes[lane_index]
+    slot = lane.queue_head
+    lane.queue_head = fabric.packets[slot].next
+    lane.waiting -= 1
+    alarms.drop_first(fabric)
+    fate = _transmit(fabric, lane_index, slot, now_ns)
+    if lane.waiting:
+        alarms.push(fabric, lane.busy_until_ns, lane_index)
+    return slot, fate, lane_index
+
+
+@inline
+def _arrive(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int]:
+    lane = fabric.lanes[lane_index]
+    slot = lane.wire_head
+    packet, node = fabric.packets[slot], fabric.nodes[lane.to_node]
+    lane.wire_head = packet.next
+    if lane.wire_head == NONE:
+        alarms.drop_first(fabric)
+    else:
+        alarms.replace_first(
+            fabric, fabric.packets[lane.wire_head].arrives_ns, len(fabric.lanes) + lane_index
+        )
+    if not admits(fabric, node, packet, now_ns):
+        node.denied += 1
+        return slot, DENIED, lane.to_node
+    if lane.to_node == packet.destination:
+        return slot, DELIVERED, lane.to_node
+    fate, place = _forward(fabric, lane.to_node, slot, now_ns)
+    return slot, fate, place
+
+
+@inline
+def _new_packet(fabric: Fabric, now_ns: int) -> int:
+    status = fabric.status[0]
+    slot: int = status.free
+    status.free = fabric.packets[slot].next
+    fabric.packets[slot].sent_ns = now_ns
+    return slot
+
+
+@inline
+def _retire(fabric: Fabric, slot: int) -> None:
+    status = fabric.status[0]
+    fabric.packets[slot].next = status.free
+    status.free = slot
+
+
+@inline
+def _next_gap_ns(flow: Row) -> int:
+    gap_ns = flow.early_ns + flow.gap_ns * (-math.log(1 - _uniform(flow)) if flow.poisson else 1.0)
+    whole_ns = int(min(gap_ns, NEVER_NS))
+    flow.early_ns = gap_ns - whole_ns
+    return whole_ns
+
+
+@inline
+def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
+    flow = fabric.flows[flow_index]
+    alarms.replace_first(fabric, now_ns + _next_gap_ns(flow), 2 * len(fabric.lanes) + flow_index)
+    slot = _new_packet(fabric, now_ns)
+    packet = fabric.packets[slot]
+    packet.flow, packet.luck, packet.size, packet.protocol = flow_index, _random_bits(flow), flow.size, UDP
+    packet.source, packet.source_port = flow.source, FLOW_SOURCE_PORT
+    packet.destination, packet.destination_port = flow.destination, flow.port
+    flow.sent += 1
+    fate, place = _forward(fabric, flow.source, slot, now_ns)
+    return slot, fate, place
+
+
+@kernel
+def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
+    """Moves packets until a device's packet meets its fate, or until just before `limit_ns`.
+
+    Returns that packet's slot, fate, place and time. Otherwise the slot is NONE or OUT_OF_PACKETS.
+    """
+    status, lanes = fabric.status[0], len(fabric.lanes)
+    while status.alarms and fabric.alarms[0].time_ns < limit_ns:
+        now_ns, owner = fabric.alarms[0].time_ns, fabric.alarms[0].owner
+        if owner < lanes:
+            slot, fate, place = _transmitter_free(fabric, owner, now_ns)
+        elif owner < 2 * lanes:
+            slot, fate, place = _arrive(fabric, owner - lanes, now_ns)
+        elif not fabric.flows[owner - 2 * lanes].active:
+            alarms.drop_first(fabric)
+            continue
+        elif status.free == NONE:
+            return OUT_OF_PACKETS, UNDER_WAY, NONE, now_ns
+        else:
+            slot, fate, place = _emit(fabric, owner - 2 * lanes, now_ns)
+        if fate == UNDER_WAY:
+            continue
+        _retire(fabric, slot)
+        packet = fabric.packets[slot]
+        if packet.flow == NONE:
+            return slot, fate, place, now_ns
+        flow = fabric.flows[packet.flow]
+        if fate == DELIVERED:
+            flow.delivered += 1
+            flow.total_delay_ns += now_ns - packet.sent_ns
+        else:
+            flow.dropped += 1
+    return NONE, UNDER_WAY, NONE, limit_ns
+
+
+@kernel
+def send(
+    fabric: Fabric, address: tuple[int, int, int, int, int], size: int, luck: int, now_ns: int
+) -> tuple[int, int, int]:
+    """Puts a device's packet on its first lane. Returns its slot, fate and place."""
+    if fabric.status[0].free == NONE:
+        return OUT_OF_PACKETS, UNDER_WAY, NONE
+    slot = _new_packet(fabric, now_ns)
+    packet = fabric.packets[slot]
+    packet.source, packet.destination, packet.protocol, packet.source_port, packet.destination_port = address
+    packet.flow, packet.size, packet.luck = NONE, size, luck
+    packet.luck = _random_bits(packet)  # Consecutive numbers come in.
+    fate, place = _forward(fabric, packet.source, slot, now_ns)
+    if fate != UNDER_WAY:
+        _retire(fabric, slot)
+    return slot, fate, place
+
+
+@kernel
+def start_flow(fabric: Fabric, flow_index: int, now_ns: int) -> None:
+    flow = fabric.flows[flow_index]
+    flow.active = True
+    alarms.push(
+        fabric, now_ns + (_next_gap_ns(flow) if flow.poisson else 0), 2 * len(fabric.lanes) + flow_index
+    )

@@ -1,0 +1,128 @@
+"""The `network` section of a scenario."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from gridtrial.core.settings import ONE_OR_MORE, Name, Settings, refers_to
+from gridtrial.core.units import Bandwidth, Bytes, Count, Period, Rate, Seconds, Share
+
+MAX_NODES = 2000
+MAX_PACKETS_PER_S = 20e6
+MIN_PACKET_BYTES, MAX_PACKET_BYTES = 64, 9018
+
+Host = Annotated[Name, refers_to("host")]
+Node = Annotated[Name, refers_to("host or router")]
+Hosts = Annotated[list[Host], Field(min_length=1), ONE_OR_MORE]
+Port = Annotated[Count, Field(le=65535)]
+PacketSize = Annotated[Bytes, Field(ge=MIN_PACKET_BYTES, le=MAX_PACKET_BYTES)]
+
+
+class Link(Settings):
+    """A full-duplex link. Each direction has its own drop-tail queue."""
+
+    between: tuple[Node, Node]
+    """Its two ends."""
+    bandwidth: Bandwidth = 100e6
+    """In bit/s, each way."""
+    delay: Seconds = 0
+    """One way."""
+    jitter: Seconds = 0
+    """Each packet takes up to this much longer, uniformly. Packets keep their order."""
+    loss: Share = 0
+    """The chance that a packet is lost on the wire."""
+    queue: Annotated[Count, Field(le=1_000_000)] = 100
+    """The packets that can wait, besides the one being sent."""
+
+
+class Rule(Settings):
+    """A firewall rule. A packet matches if it fits every key that is given."""
+
+    action: Literal["allow", "deny", "limit"]
+    """`limit` allows matching packets up to `rate`, and denies the rest."""
+    name: Name | None = None
+    """For `remove_rule` to refer to."""
+    source: Hosts | None = None
+    """The sending host or hosts."""
+    destination: Hosts | None = None
+    """The receiving host or hosts."""
+    protocol: Literal["udp", "tcp", "icmp"] | None = None
+    port: Port | None = None
+    """At either end, so that one rule covers a service's requests and its replies."""
+    rate: Rate | None = None
+    """For `limit`: in packets/s or bit/s, shared by all that match."""
+    burst: Annotated[Count, Field(ge=1)] = 10
+    """For `limit`: the packets that may pass at once. A rate in bit/s counts them as full-sized."""
+
+    @model_validator(mode="after")
+    def _rate_fits(self) -> Self:
+        if (self.action == "limit") != (self.rate is not None):
+            raise ValueError("give 'rate' with the action 'limit', and only then")
+        return self
+
+    def __str__(self) -> str:
+        words = [self.action, self.protocol or "all"]
+        for word, hosts in (("from", self.source), ("to", self.destination)):
+            words += [word, ", ".join(hosts)] if hosts else []
+        words += [] if self.port is None else [f"on port {self.port}"]
+        return " ".join(words + ([] if self.rate is None else [f"at {self.rate}"]))
+
+
+class Firewall(Settings):
+    """Filters the packets that arrive at a router or host. The first rule that matches decides."""
+
+    rules: Annotated[list[Rule], Field(max_length=1000)] = []
+    default: Literal["allow", "deny"] = "allow"
+    """What happens when no rule matches."""
+
+
+class Tcp(Settings):
+    """Retransmission timing, as in RFC 6298."""
+
+    initial_rto: Period = 1
+    """The timeout before a round trip has been measured."""
+    min_rto: Period = 0.2
+    """The least timeout. Linux uses 200 ms, and the RFC 1 s."""
+    max_rto: Period = 60
+    """Where doubling stops."""
+    retries: Count = 8
+    """Retransmissions of one segment before the connection is given up."""
+
+
+class Network(Settings):
+    """Hosts, routers and links. Packets take the path of least delay, through routers only."""
+
+    hosts: Annotated[list[Name], Field(min_length=1, max_length=MAX_NODES)]
+    routers: Annotated[list[Name], Field(max_length=MAX_NODES)] = []
+    links: Annotated[dict[Name, Link], Field(max_length=5 * MAX_NODES)] = {}
+    firewalls: dict[Node, Firewall] = {}
+    """By the router or host that each stands on."""
+    tcp: Tcp = Field(default_factory=Tcp)
+
+    @property
+    def nodes(self) -> list[str]:
+        return self.hosts + self.routers
+
+
+class Stream(Settings):
+    """One-way UDP traffic whose contents do not matter."""
+
+    rate: Rate
+    """To each target, in packets/s or bit/s."""
+    size: PacketSize = 500
+    """Of each packet on the wire, in bytes."""
+    port: Port = 9
+    """The destination port."""
+    arrivals: Literal["poisson", "regular"] = "poisson"
+    """How the gaps between packets vary."""
+    targets: Hosts
+    """The receiving host or hosts."""
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        total = self.rate.packets_per_second(self.size) * len(self.targets)
+        if total > MAX_PACKETS_PER_S:
+            raise ValueError(
+                f"this is {total:.3g} packets/s in all, and the limit is {MAX_PACKETS_PER_S:.3g}"
+            )
+        return self

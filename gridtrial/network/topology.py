@@ -1,0 +1,26 @@
+"""The network as a graph, and the routes across it."""
+
+import networkx as nx
+
+from gridtrial.core.clock import ns
+from gridtrial.network.settings import Network
+
+
+def build_graph(settings: Network) -> nx.Graph:
+    graph = nx.Graph()
+    graph.add_nodes_from(settings.hosts, forwards=False)
+    graph.add_nodes_from(settings.routers, forwards=True)
+    for link in settings.links.values():
+        # The extra nanosecond prefers fewer hops where delays tie.
+        graph.add_edge(*link.between, cost=ns(link.delay) + 1)
+    return graph
+
+
+def next_hops(graph: nx.Graph, destination: str) -> dict[str, str]:
+    """The next node on the way to `destination`, for each node that can reach it."""
+
+    def cost(nearer: str, _farther: str, edge: dict[str, int]) -> int | None:
+        return edge["cost"] if nearer == destination or graph.nodes[nearer]["forwards"] else None
+
+    nearer, _ = nx.dijkstra_predecessor_and_distance(graph, destination, weight=cost)
+    return {node: choices[0] for node, choices in nearer.items() if choices}

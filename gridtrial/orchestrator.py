@@ -1,0 +1,67 @@
+"""From a checked scenario to a run folder: starts the federation, watches it and cleans up after it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gridtrial.core.errors import Interrupted, RunError
+from gridtrial.federates.base import Steps
+from gridtrial.federates.in_process import InProcess
+from gridtrial.federates.lockstep import describe
+from gridtrial.federates.watchdog import Federation, raise_failure, watch
+from gridtrial.results.folder import RunFolder
+from gridtrial.results.report.page import write_report
+from gridtrial.results.run import Run
+from gridtrial.scenarios.loading import Checked
+from gridtrial.scenarios.writing import resolved
+
+
+def execute(
+    checked: Checked, out: Path | None, overwrite: bool, processes: bool, on_progress: Callable[[float], None]
+) -> Run:
+    """`on_progress` gets the simulated time. A run that does not complete still leaves a sealed folder."""
+    scenario = checked.scenario
+    scenario_yaml, inputs = resolved(checked)  # Read first: they may lie in the folder that is overwritten.
+    folder = RunFolder.claim(out, checked.name, overwrite)
+    summary: dict[str, Any] = {}
+    status, cause, failure = "complete", None, None
+    try:
+        about = {"description": scenario.description, "duration_s": scenario.duration, "processes": processes}
+        folder.begin(scenario_yaml, inputs, name=checked.name, seed=scenario.seed, **about)
+        summary = _simulate(checked, folder.path, processes, on_progress)
+    except KeyboardInterrupt:
+        status, cause = "interrupted", "it was interrupted"
+    except Exception as error:
+        status, cause, failure = "failed", describe(error), error
+
+    try:
+        folder.seal(status, cause, summary)
+        run = Run(folder.path)
+        write_report(run)
+    except OSError as error:
+        raise RunError(cause or f"the results cannot be written: {describe(error)}", folder.path) from error
+    if status == "interrupted":
+        raise Interrupted(folder.path)
+    if cause:
+        raise RunError(cause, folder.path) from failure
+    return run
+
+
+def _simulate(
+    checked: Checked, folder: Path, processes: bool, on_progress: Callable[[float], None]
+) -> dict[str, Any]:
+    federation: Federation
+    if processes:
+        from gridtrial.federates.processes import Processes
+
+        federation = Processes(checked, folder)
+    else:
+        federation = InProcess(checked, folder)
+    steps = Steps(checked.scenario)
+    try:
+        federation.start()
+        summary = watch(federation, steps, checked.scenario.stall_timeout, on_progress)
+    finally:
+        federation.close()
+    raise_failure(federation.poll(), steps)  # The last rows may not have been written.
+    return summary

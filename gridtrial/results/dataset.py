@@ -1,0 +1,40 @@
+"""Writes the data set as the run goes: what devices observed, beside the labels."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridtrial.core.clock import NEVER_NS, SECOND_NS
+from gridtrial.results.labels import Facts, Labeller
+from gridtrial.results.spool import Spool
+
+Observe = Callable[[list[int]], dict[str, Any]]
+PREFIX_ORDER = ("time", "phys", "cyber", "timeout", "label")
+
+
+class DatasetWriter:
+    def __init__(self, folder: Path, observers: list[Observe], lag_ns: int) -> None:
+        """A row waits for `lag_ns`, until all that can still arrive for it has arrived."""
+        self.rows: list[Facts] = []
+        self._observers, self._lag_ns = observers, lag_ns
+        self._labeller = Labeller()
+        self._spool = Spool(folder, "dataset", self._columns([]))
+
+    def flush(self, now_ns: int) -> None:
+        ready = bisect_right(self.rows, now_ns - self._lag_ns, key=lambda row: row.time_ns)
+        rows, self.rows = self.rows[:ready], self.rows[ready:]
+        self._spool.write(self._columns(rows))
+
+    def close(self) -> None:
+        self.flush(NEVER_NS)
+        self._spool.close()
+
+    def _columns(self, rows: list[Facts]) -> dict[str, Any]:
+        times_ns = [row.time_ns for row in rows]
+        columns = {"time_s": np.array(times_ns, np.int64) / SECOND_NS} | self._labeller.label(rows)
+        for observe in self._observers:
+            columns |= observe(times_ns)
+        return dict(sorted(columns.items(), key=lambda item: PREFIX_ORDER.index(item[0].partition("_")[0])))

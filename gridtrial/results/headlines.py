@@ -1,0 +1,44 @@
+"""A run's main figures in words, for the terminal and the report alike."""
+
+from gridtrial.results.run import Run
+
+MEANINGS = {
+    "stable": "The frequency never left the band.",
+    "recovered": "The frequency left the band, and came back to stay.",
+    "unstable": "The run ended outside the band, or machines lost step.",
+    "blackout": "No load has a generator left to supply it.",
+}
+
+
+def headlines(run: Run) -> dict[str, str]:
+    summary = run.summary
+
+    def figure(key: str, form: str, absent: str = "-", scale: float = 1) -> str:
+        return absent if summary.get(key) is None else form.format(summary[key] * scale)
+
+    status = run.manifest["status"]
+    return {
+        "Outcome": run.outcome or status,
+        "Nadir": figure("frequency_nadir_hz", "{:.3f} Hz"),
+        "Final frequency": figure("frequency_final_hz", "{:.3f} Hz"),
+        "Load shed": figure("shed_mw", "{:.1f} MW"),
+        "Trip to shed": figure("shed_delay_s", "{:,.1f} ms", scale=1e3),
+        "Blacked out": figure("blacked_out_mw", "{:.1f} MW"),
+        "Packets dropped": f"{summary['packets']['dropped']:,}" if "packets" in summary else "-",
+    }
+
+
+def cautions(run: Run) -> list[str]:
+    """What a reader could otherwise miss."""
+    summary = run.summary
+    notes = (
+        [f"The run did not complete: {run.manifest['cause']}"] if run.manifest["status"] != "complete" else []
+    )
+    if unfired := summary.get("events_not_fired"):
+        notes.append(f"These events did not happen before the run ended: {', '.join(unfired)}.")
+    for name, device in summary.get("devices", {}).items():
+        if device.get("armed") is False:
+            notes.append(f"{name} was never armed: it saw too little power at the PMU that it watches.")
+        if device.get("frames_late"):
+            notes.append(f"{name} threw away {device['frames_late']:,} frames that came after its wait.")
+    return notes

@@ -1,0 +1,102 @@
+"""Reading a run folder."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gridtrial.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+MANIFEST, SUMMARY = "manifest.json", "summary.json"
+
+
+class Run:
+    """A run's results. Each table is read when it is first used."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).absolute()
+        if not (self.folder / MANIFEST).is_file():
+            raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}")
+        self.manifest = self._json(MANIFEST)
+        found = self.manifest.get("format_version")
+        if not isinstance(found, int) or not {"status", "name", "seed"} <= self.manifest.keys():
+            raise InputError(f"{folder} is not a run folder: its {MANIFEST} is not ours")
+        if found > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format {found}, and this release reads up to {FORMAT_VERSION}: upgrade"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name}, seed {self.manifest['seed']}, {self.manifest['status']}, in {self.folder}>"
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["name"])
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return self._json(SUMMARY)
+
+    @property
+    def outcome(self) -> str | None:
+        """stable, recovered, unstable or blackout. None without a grid, or if the run did not complete."""
+        outcome: str | None = self.summary["outcome"]
+        return outcome
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @cached_property
+    def dataset(self) -> "pd.DataFrame":
+        """What was observed, with labels."""
+        return self.table("dataset").to_pandas()
+
+    @cached_property
+    def events(self) -> "pd.DataFrame":
+        """The timeline."""
+        return self.table("events").to_pandas()
+
+    @cached_property
+    def transmission(self) -> "pd.DataFrame":
+        """The true frequency, speeds, voltages and powers."""
+        return self.table("truth/transmission").to_pandas()
+
+    @cached_property
+    def network(self) -> "pd.DataFrame":
+        """The true queues and drops."""
+        return self.table("truth/network").to_pandas()
+
+    def columns(self, name: str) -> list[str]:
+        """Of a table such as "truth/network". There are none if the run has no such table."""
+        return self._open(name).schema_arrow.names if self._path(name).exists() else []  # type: ignore[no-any-return]
+
+    def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        try:
+            return self._open(name).read(columns, use_threads=False)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self._path(name)}: is damaged: {error}") from None
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.parquet"
+
+    def _open(self, name: str) -> pq.ParquetFile:
+        if not self._path(name).exists():
+            raise InputError(f"{self._path(name)}: this run has no such table")
+        try:
+            return pq.ParquetFile(self._path(name))
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self._path(name)}: is damaged: {error}") from None
+
+    def _json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / name).read_text(encoding="utf-8")))
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"{self.folder / name}: cannot be read: {error}") from None

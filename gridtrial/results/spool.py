@@ -1,0 +1,101 @@
+"""Tables while a run goes on.
+
+A Parquet file cannot be read until it is closed, so federates append to Arrow streams, which can be
+read up to wherever their writer died. They become Parquet when the run ends.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gridtrial.core.clock import SECOND_NS
+from gridtrial.core.files import replacing
+from gridtrial.core.timeline import Timeline
+
+PARTIAL = "partial"
+ROWS_PER_FLUSH = 300
+ROW_GROUP_BYTES = 16_000_000
+TEXT = pa.string()
+
+
+def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
+    """Numbers come as arrays, and text as lists."""
+    arrays = [pa.array(values, TEXT if isinstance(values, list) else None) for values in columns.values()]
+    return pa.RecordBatch.from_arrays(arrays, list(columns))
+
+
+class Spool:
+    """One table, such as "truth/network". Its first rows, even if there are none, fix its columns."""
+
+    def __init__(self, folder: Path, table: str, first: Mapping[str, Any]) -> None:
+        path = folder / PARTIAL / f"{table}.arrows"
+        path.parent.mkdir(exist_ok=True)
+        self._file = path.open("wb")
+        self._writer = pa.ipc.new_stream(self._file, to_batch(first).schema)
+        self.write(first)
+
+    def write(self, columns: Mapping[str, Any]) -> None:
+        self._writer.write_batch(to_batch(columns))
+        self._file.flush()
+
+    def close(self) -> None:
+        self._writer.close()
+        self._file.close()
+
+
+class TimelineSpool:
+    """A federate's part of the timeline."""
+
+    def __init__(self, folder: Path, federate: str) -> None:
+        self.entries: Timeline = []
+        self._spool = Spool(folder, f"events/{federate}", _timeline_columns([]))
+
+    def flush(self) -> None:
+        if self.entries:
+            self._spool.write(_timeline_columns(self.entries))
+            self.entries.clear()
+
+    def close(self) -> None:
+        self.flush()
+        self._spool.close()
+
+
+def _timeline_columns(entries: Timeline) -> dict[str, Any]:
+    texts = {key: [getattr(entry, key) for entry in entries] for key in ("source", "kind", "detail")}
+    return {"time_s": np.array([entry.time_ns / SECOND_NS for entry in entries], float)} | texts
+
+
+def _batches(path: Path) -> Iterator[pa.RecordBatch]:
+    with suppress(pa.ArrowInvalid, OSError), path.open("rb") as file:  # The last one may be cut short.
+        yield from pa.ipc.open_stream(file)
+
+
+def write_tables(folder: Path) -> None:
+    """Turns what the federates have spooled into the folder's Parquet files."""
+    partial = folder / PARTIAL
+    events = [batch for path in sorted(partial.glob("events/*.arrows")) for batch in _batches(path)]
+    timeline = pa.Table.from_batches([to_batch(_timeline_columns([])), *events])
+    with replacing(folder / "events.parquet") as draft:
+        pq.write_table(timeline.sort_by("time_s"), draft)
+    for path in [*partial.glob("*.arrows"), *partial.glob("truth/*.arrows")]:
+        batches = _batches(path)
+        if (first := next(batches, None)) is not None:
+            _write_parquet(folder / path.relative_to(partial).with_suffix(".parquet"), first, batches)
+
+
+def _write_parquet(path: Path, first: pa.RecordBatch, rest: Iterator[pa.RecordBatch]) -> None:
+    texts = [field.name for field in first.schema if field.type == TEXT]
+    with replacing(path) as draft, pq.ParquetWriter(draft, first.schema, use_dictionary=texts) as writer:
+        group, size = [first], 0
+        for batch in rest:
+            if size > ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+            group.append(batch)
+            size += batch.nbytes
+        writer.write_table(pa.Table.from_batches(group))

@@ -1,0 +1,1 @@
+"""Scenarios: load, extend, override and validate."""

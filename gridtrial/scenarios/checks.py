@@ -1,0 +1,155 @@
+"""Problems that lie between the parts of a scenario, where no single field shows them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from gridtrial.core.errors import suggest
+from gridtrial.network.events import AddRule, NetworkEvent, RemoveRule
+from gridtrial.network.settings import Network
+from gridtrial.scenarios.model import STEP_TOLERANCE, Scenario
+from gridtrial.scenarios.tree import Keys
+
+MAX_STEPS = 100_000_000
+
+Problems = Iterator[tuple[Keys, str]]
+
+
+def waiting_loops(events: dict[str, Any]) -> Problems:
+    """Takes the events as written, so that it can run beside other problems."""
+    waits = {name: str(event.get("after")) for name, event in events.items() if isinstance(event, dict)}
+    seen: set[str] = set()
+    for name in waits:
+        chain = []
+        while name in waits and name not in seen:
+            seen.add(name)
+            chain.append(name)
+            name = waits[name]
+        if name in chain:
+            loop = " waits for ".join([*chain[chain.index(name) :], name])
+            yield ("events", name, "after"), f"{loop}: give one of them 'at' or 'when'"
+
+
+def cross_check(scenario: Scenario, nominal_hz: float | None) -> Problems:
+    yield from _sections(scenario)
+    yield from _timing(scenario)
+    yield from _devices(scenario)
+    if scenario.transmission and nominal_hz:
+        limits = {"band": scenario.transmission.band_hz, "protection": scenario.transmission.protection_hz}
+        for key, (low, high) in ((key, limit(nominal_hz)) for key, limit in limits.items()):
+            if not low < nominal_hz < high:
+                yield (
+                    ("transmission", key),
+                    f"{low:g} to {high:g} Hz must lie around the nominal {nominal_hz:g} Hz",
+                )
+    if scenario.network:
+        yield from _links(scenario.network)
+        yield from _routes(scenario, scenario.network)
+        yield from _rule_names(scenario, scenario.network)
+
+
+def _sections(scenario: Scenario) -> Problems:
+    if not scenario.transmission and not scenario.network:
+        yield (), "there is nothing to simulate: add a 'transmission' or a 'network' section"
+        return
+    needs: list[tuple[Keys, str]] = [
+        (("events", name), event.section) for name, event in scenario.events.items()
+    ]
+    needs += [
+        (("events", name, "when"), "transmission") for name, event in scenario.events.items() if event.when
+    ]
+    needs += [
+        (("devices", name), section) for name, each in scenario.devices.items() for section in each.sections
+    ]
+    for keys, section in needs:
+        if getattr(scenario, section) is None:
+            yield keys, f"this needs the '{section}' section: add that, or remove this"
+
+
+def _timing(scenario: Scenario) -> Problems:
+    step, longest = scenario.step_s(), scenario.longest_step_s()
+    if scenario.step and abs(step / scenario.step - 1) > STEP_TOLERANCE:
+        yield (
+            ("step",),
+            f"samples and rows must fall on steps: use {longest} s or a whole part of it, such as {step}",
+        )
+    elif scenario.duration / step > MAX_STEPS:
+        yield (
+            ("duration",),
+            f"this takes {scenario.duration / step:.3g} steps of {step} s, and the limit is {MAX_STEPS:.3g}",
+        )
+    for rate in set(scenario.sample_rates()):
+        if (scenario.row_period_s() * rate).denominator != 1:
+            yield (
+                ("record", "rate"),
+                f"each row must fall on a PMU frame: use {rate}, or {rate} over a whole number",
+            )
+
+
+def _devices(scenario: Scenario) -> Problems:
+    owners: dict[str, str] = {}
+    for name, device in scenario.devices.items():
+        for key, message in device.problems(name, scenario.devices):
+            yield ("devices", name, key), message
+        for claim in device.claims():
+            if claim in owners:
+                yield ("devices", name), f"{owners[claim]} already has {claim}: change one of them"
+            owners[claim] = name
+
+
+def _links(network: Network) -> Problems:
+    for name, count in Counter(network.nodes).items():
+        if count > 1:
+            yield (
+                ("network", "routers" if name in network.routers else "hosts"),
+                f"'{name}' is listed twice: rename one",
+            )
+    joined: dict[frozenset[str], str] = {}
+    for name, link in network.links.items():
+        ends = frozenset(link.between)
+        if len(ends) == 1:
+            yield ("network", "links", name, "between"), "both ends are the same: change one"
+        elif joined.setdefault(ends, name) != name:
+            yield (
+                ("network", "links", name),
+                f"{joined[ends]} already joins these two: put a router in one of them",
+            )
+
+
+def _routes(scenario: Scenario, network: Network) -> Problems:
+    from gridtrial.network.topology import build_graph, next_hops
+
+    wanted = [
+        (("devices", name), device.routes(scenario.devices)) for name, device in scenario.devices.items()
+    ]
+    wanted += [
+        (("events", name), e.routes()) for name, e in scenario.events.items() if isinstance(e, NetworkEvent)
+    ]
+    graph = build_graph(network)
+    reaching = {end: next_hops(graph, end) for end in {end for _, routes in wanted for _, end in routes}}
+    for keys, routes in wanted:
+        for (start, end), count in Counter(routes).items():
+            if start == end:
+                yield keys, f"it would send from {start} to {start} itself: use two hosts"
+            elif start not in reaching[end]:
+                yield keys, f"no route leads from {start} to {end}: add a link (only routers pass packets on)"
+            elif count > 1 and keys[0] == "events":
+                yield keys, f"{end} is named twice: remove one"
+
+
+def _rule_names(scenario: Scenario, network: Network) -> Problems:
+    names = {
+        node: [rule.name for rule in wall.rules if rule.name] for node, wall in network.firewalls.items()
+    }
+    for name, event in scenario.events.items():
+        if isinstance(event, AddRule):
+            names.setdefault(event.firewall, []).append(event.rule.name or name)
+    for node, rules in names.items():
+        for rule in (rule for rule, count in Counter(rules).items() if count > 1):
+            yield ("network", "firewalls", node), f"two of its rules are named '{rule}': rename one"
+    for name, event in scenario.events.items():
+        if isinstance(event, RemoveRule) and event.rule not in (rules := names.get(event.firewall, [])):
+            yield (
+                ("events", name, "rule"),
+                f"{event.firewall} has no rule '{event.rule}': {suggest(event.rule, rules)}",
+            )

@@ -1,0 +1,163 @@
+"""From a name, a file or Python values to a checked scenario."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gridtrial.core.errors import InputError
+from gridtrial.core.settings import Known
+from gridtrial.grid.transmission.case import Case
+from gridtrial.grid.transmission.loading import bundled_cases, case_files, load_case
+from gridtrial.scenarios import yaml_reader
+from gridtrial.scenarios.bundled import find_scenario
+from gridtrial.scenarios.checks import cross_check, waiting_loops
+from gridtrial.scenarios.explain import explain
+from gridtrial.scenarios.model import Scenario
+from gridtrial.scenarios.tree import Node, assign, from_python, merge
+
+MAX_EXTENDS = 32
+
+Source = str | Path | Scenario | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A scenario that is ready to run."""
+
+    name: str
+    scenario: Scenario
+    case: Case | None
+
+    def input_files(self) -> dict[str, Path]:
+        """The case's files, by their keys in the transmission section."""
+        if (grid := self.scenario.transmission) is None:
+            return {}
+        return dict(zip(("case", "dynamics"), case_files(grid.case, grid.dynamics), strict=True))
+
+
+def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> Checked:
+    """Raises one InputError with every problem that it can find."""
+    problems: list[str] = []
+    try:
+        name, tree = compose(source, problems)
+    except InputError as error:
+        raise InputError(*problems, *error.problems) from None
+    tree = _override(tree, overrides, problems)
+    if seed is not None:
+        tree = assign(tree, ("seed",), from_python(seed, "--seed"))
+    data = tree.plain()
+    case = _load_case(tree, data, problems)
+    context = Known(_names(data) | (case.names() if case else {}))
+
+    found = list(waiting_loops(_mapping(data.get("events"))))
+    scenario = None
+    try:
+        scenario = Scenario.model_validate(data, context=context)
+    except ValidationError as failure:
+        found += explain(failure, data)
+        # If only events are wrong, the rest can still be checked against each other.
+        wrong = {error["loc"][:2] for error in failure.errors()}
+        if all(len(keys) == 2 and keys[0] == "events" for keys in wrong):
+            events = {key: event for key, event in data["events"].items() if ("events", key) not in wrong}
+            scenario = Scenario.model_validate(data | {"events": events})
+    if scenario:
+        found += cross_check(scenario, case.nominal_hz if case else None)
+    problems += [tree.problem(keys, message) for keys, message in found]
+    if problems or scenario is None:
+        raise InputError(*sorted(dict.fromkeys(problems), key=_by_line))
+    return Checked(name, scenario, case)
+
+
+def compose(source: Source, problems: list[str]) -> tuple[str, Node]:
+    """The scenario's name, and its values laid over those that it extends."""
+    if not isinstance(source, str | Path):
+        return "scenario", _extend(from_python(source, "scenario"), [], problems)
+    path = find_scenario(source, Path())
+    name = path.resolve().parent.name if path.stem == "scenario" else path.stem
+    return name or "scenario", _extend(yaml_reader.read_file(path, problems), [path], problems)
+
+
+def _extend(tree: Node, chain: list[Path], problems: list[str]) -> Node:
+    if not isinstance(tree.value, dict):
+        raise InputError(tree.problem((), "a scenario is a mapping of keys such as 'duration: 30'"))
+    parent = tree.child("extends")
+    own = replace(tree, value={key: child for key, child in tree.value.items() if key != "extends"})
+    if parent is None or parent.value is None:
+        return own
+    try:
+        if not isinstance(parent.value, str | Path):
+            raise InputError("give one name or path")
+        path = find_scenario(parent.value, parent.folder)
+        if any(path.samefile(earlier) for earlier in chain):
+            raise InputError(
+                f"this is a loop ({' extends '.join(p.name for p in [*chain, path])}): remove one link"
+            )
+        if len(chain) > MAX_EXTENDS:
+            raise InputError(f"the chain is longer than the limit of {MAX_EXTENDS} files")
+    except InputError as error:
+        raise InputError(tree.problem(("extends",), str(error))) from None
+    base = _extend(yaml_reader.read_file(path, problems), [*chain, path], problems)
+    # A description is of its own file.
+    return merge(assign(base, ("description",), replace(base, value=None)), own)
+
+
+def _override(tree: Node, overrides: Overrides, problems: list[str]) -> Node:
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        try:
+            key, equals, text = override.partition("=")
+            if isinstance(overrides, Mapping):
+                value = from_python(overrides[override], f"--set {key}")
+            elif equals and key.strip():
+                value = yaml_reader.read_value(text, f"--set {override}", problems)
+            else:
+                raise InputError(f"--set {override}: write it as KEY=VALUE, such as events.trip.at=2")
+            tree = assign(tree, tuple(key.strip().split(".")[:32]), value)
+        except InputError as error:
+            problems += error.problems
+    return tree
+
+
+def _load_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | None:
+    """Also makes the paths in `data` absolute."""
+    section = _mapping(data.get("transmission"))
+    for key in ("case", "dynamics"):
+        if section.get(key) is not None and not (key == "case" and section[key] in bundled_cases()):
+            written = str(section[key]).replace("\\", "/")
+            path = tree.nearest(("transmission", key)).folder / written
+            section[key] = str(path.absolute()) if path.suffix else written
+    if section.get("case") is None:
+        return None
+    try:
+        return load_case(section["case"], section.get("dynamics"))
+    except InputError as error:
+        for problem in error.problems:
+            key = "dynamics" if problem.startswith(str(section.get("dynamics"))) else "case"
+            problems.append(tree.problem(("transmission", key), problem))
+        return None
+
+
+def _names(data: dict[str, Any]) -> dict[str, Any]:
+    """What the scenario defines, read before validation so that references can be checked during it."""
+    devices, network = _mapping(data.get("devices")), _mapping(data.get("network"))
+    names: dict[str, Any] = {"event": _mapping(data.get("events"))}
+    for kind in ("pdc", "relay"):
+        names[kind] = [name for name, device in devices.items() if _mapping(device).get("type") == kind]
+    hosts, routers = network.get("hosts"), network.get("routers") or []
+    if isinstance(hosts, list) and isinstance(routers, list):
+        names["host"] = dict.fromkeys(map(str, hosts))
+        names["host or router"] = dict.fromkeys(map(str, hosts + routers))
+    return names
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _by_line(problem: str) -> tuple[str, int]:
+    place = re.match(r"(.*?):(\d+): ", problem)
+    return (place[1], int(place[2])) if place else ("", 0)

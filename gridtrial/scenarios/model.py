@@ -1,0 +1,96 @@
+"""The scenario: it only composes the settings that lie beside each component."""
+
+from fractions import Fraction
+from functools import reduce
+from math import gcd, lcm
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from gridtrial.attacks import ATTACKS
+from gridtrial.core.clock import exact
+from gridtrial.core.events import Event
+from gridtrial.core.settings import Name, Settings
+from gridtrial.core.units import Count, Hertz, Period
+from gridtrial.devices import DEVICES
+from gridtrial.devices.base import DeviceSettings
+from gridtrial.grid.transmission.events import Fault, ShedLoad, TripGenerator, TripLine
+from gridtrial.grid.transmission.readings import Meter
+from gridtrial.grid.transmission.settings import Transmission
+from gridtrial.network.events import AddRule, RemoveRule
+from gridtrial.network.settings import Network
+
+EVENTS = (TripGenerator, TripLine, Fault, ShedLoad, AddRule, RemoveRule, *ATTACKS)
+DEFAULT_ROWS_PER_S = 30
+STEP_TOLERANCE = 3e-3  # So that 0.0167 means 1/60.
+
+if TYPE_CHECKING:
+    AnyEvent, AnyDevice = Event, DeviceSettings
+else:
+    AnyEvent = Annotated[reduce(or_, EVENTS), Field(discriminator="do")]
+    AnyDevice = Annotated[reduce(or_, DEVICES), Field(discriminator="type")]
+
+
+class Record(Settings):
+    """What is written to the run folder."""
+
+    rate: Annotated[Hertz, Field(ge=0.001, le=10_000)] | None = None
+    """Rows a second. The default is the PMUs' rate, or else 30."""
+
+
+class Scenario(Settings):
+    """One run. A section that is left out means that its part is absent."""
+
+    description: str = ""
+    """For the report."""
+    duration: Period
+    """Simulated time."""
+    seed: Count = 1
+    """Of all randomness."""
+    step: Period | None = None
+    """How often the federates exchange. It must divide the periods of sensors and rows, as the default does."""
+    stall_timeout: Annotated[Period, Field(ge=0.5)] = 5
+    """The wall time after which a federate that has not finished its step is taken to be stuck."""
+    transmission: Transmission | None = None
+    network: Network | None = None
+    devices: dict[Name, AnyDevice] = {}
+    """What runs on the network's hosts."""
+    events: dict[Name, AnyEvent] = {}
+    record: Record = Field(default_factory=Record)
+
+    def sample_rates(self) -> list[int]:
+        return [rate for device in self.devices.values() for rate in device.sample_rates()]
+
+    def row_period_s(self) -> Fraction:
+        return 1 / exact(self.record.rate or gcd(*self.sample_rates()) or DEFAULT_ROWS_PER_S)
+
+    def longest_step_s(self) -> Fraction:
+        """The longest step of up to a second whose instants include every sample and every row."""
+        periods = [self.row_period_s(), *(Fraction(1, rate) for rate in self.sample_rates())]
+        return Fraction(1, lcm(*(period.denominator for period in periods)))
+
+    def step_s(self) -> Fraction:
+        longest = self.longest_step_s()
+        return longest / max(round(longest / self.step), 1) if self.step else longest
+
+    def meters(self) -> list[Meter]:
+        """What the grid federate publishes, in order."""
+        watched = [Meter(e.when.bus) for e in self.events.values() if e.when and e.when.bus is not None]
+        return list(
+            dict.fromkeys([meter for device in self.devices.values() for meter in device.meters()] + watched)
+        )
+
+    def to_data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def file_schema() -> dict[str, Any]:
+    """The JSON Schema of a scenario file."""
+    schema = Scenario.model_json_schema()
+    schema["properties"]["extends"] = {
+        "type": "string",
+        "description": "A scenario to start from: a name or a path.",
+    }
+    del schema["required"]  # The duration may come from there.
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema

@@ -1,0 +1,81 @@
+"""Fires a scenario's events: at their times, after each other, and on conditions."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from gridtrial.core.clock import Clock, ns
+from gridtrial.core.events import Condition, Event, LastingEvent
+from gridtrial.core.timeline import Entry, Timeline
+from gridtrial.grid.transmission.readings import FREQUENCY_HZ, Meter, Readings
+
+# Takes an event, its name, and True to start it or False to stop it.
+Perform = Callable[[Event, str, bool], None]
+
+
+class Script:
+    def __init__(
+        self, events: Mapping[str, Event], clock: Clock, timeline: Timeline, perform: Perform
+    ) -> None:
+        self.unfired = dict(events)
+        self.conditions = {name: event.when for name, event in events.items() if event.when}
+        """Those that have not held yet."""
+        self._events, self._clock, self._timeline, self._perform = events, clock, timeline, perform
+        self._followers: dict[str | None, list[str]] = {}
+        for name, event in events.items():
+            self._followers.setdefault(event.after, []).append(name)
+            if event.at is not None:
+                clock.at(ns(event.at) + ns(event.delay), partial(self._fire, name))
+
+    def watch(
+        self, readings: Readings, forecast: list[float], end_ns: int, disturbed: Callable[[], bool]
+    ) -> None:
+        """Looks for conditions that hold now, or come to hold before `end_ns`.
+
+        The forecast is of the readings at `end_ns` if nothing switches. It places a crossing within
+        the step, so that the step adds no latency. It is void once the grid is `disturbed`.
+        """
+        now_ns = self._clock.now_ns
+        for name, condition in list(self.conditions.items()):
+            now, later = _excess(condition, readings, readings.values), _excess(condition, readings, forecast)
+            if now > 0:
+                self._set_off(name)
+            elif later > 0:
+                crossing_ns = min(now_ns + round((end_ns - now_ns) * now / (now - later)), end_ns - 1)
+                self._clock.at(crossing_ns, partial(self._set_off_unless, name, disturbed))
+
+    def _set_off_unless(self, name: str, disturbed: Callable[[], bool]) -> None:
+        if not disturbed():
+            self._set_off(name)
+
+    def _set_off(self, name: str) -> None:
+        self.conditions.pop(name, None)
+        self._clock.after(ns(self._events[name].delay), partial(self._fire, name))
+
+    def _fire(self, name: str) -> None:
+        event, now_ns = self.unfired.pop(name), self._clock.now_ns
+        end_ns = _end_ns(event, now_ns)
+        if end_ns is not None and end_ns <= now_ns:
+            self._timeline.append(
+                Entry(now_ns, name, "no_effect", f"{name} is set off when its time is already over")
+            )
+        else:
+            self._perform(event, name, True)
+            if end_ns is not None:
+                self._clock.at(end_ns, partial(self._perform, event, name, False))
+        for follower in self._followers.get(name, []):
+            self._set_off(follower)
+
+
+def _end_ns(event: Event, start_ns: int) -> int | None:
+    if not isinstance(event, LastingEvent):
+        return None
+    if event.lasts is not None:
+        return start_ns + ns(event.lasts)
+    return None if event.until is None else ns(event.until)
+
+
+def _excess(condition: Condition, readings: Readings, values: list[float]) -> float:
+    """Positive where the condition holds."""
+    at = FREQUENCY_HZ if condition.bus is None else readings.place(Meter(condition.bus)).start
+    above: float = values[at] - getattr(condition, condition.test)
+    return above if condition.test.endswith("above") else -above

@@ -1,0 +1,62 @@
+"""Scenario files that we write: the resolved one in a run folder, and starters for `init`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gridtrial.core.errors import InputError, suggest
+from gridtrial.scenarios.bundled import bundled_names
+from gridtrial.scenarios.loading import Checked, compose
+from gridtrial.scenarios.yaml_reader import NULLS
+
+DEFAULT_STARTER = "sps-firewall"
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes only what our reader would take for null, since it reads all else as text."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def represent_data(self, data: Any) -> Any:
+        if isinstance(data, dict | list):
+            return super().represent_data(data)
+        text = str(data).lower() if isinstance(data, bool) else str(data)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "'" if text in NULLS else None)
+
+
+def to_yaml(data: Any) -> str:
+    return yaml.dump(
+        data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
+    )
+
+
+def resolved(checked: Checked) -> tuple[str, dict[str, bytes]]:
+    """The scenario with every default spelled out, and the input files that must lie beside it."""
+    data, files = checked.scenario.to_data(), {}
+    for key, path in checked.input_files().items():
+        # Bundled cases are copied too, so that the folder outlives a change to them.
+        data["transmission"][key] = name = f"inputs/{key}{path.suffix.lower()}"
+        files[name] = path.read_bytes()
+    return to_yaml(data), files
+
+
+def write_starter(name: str | Path, base: str | None) -> Path:
+    """Writes out a bundled scenario in full, for editing."""
+    path = Path(name if re.search(r"\.ya?ml$", str(name)) else f"{name}.yaml")
+    base = base or (path.stem if path.stem in bundled_names() else DEFAULT_STARTER)
+    if base not in bundled_names():
+        raise InputError(f"there is no bundled scenario '{base}': {suggest(base, bundled_names())}")
+    header = f"# A copy of {base}, to edit. `gridtrial schema` lists every key, and `gridtrial check` finds mistakes.\n"
+    data = {key: value for key, value in compose(base, [])[1].plain().items() if value is not None}
+    text = to_yaml({"description": data.pop("description")} | data)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(header + text)
+    except FileExistsError:
+        raise InputError(f"{path} already exists: choose another name") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    return path
