@@ -1,6 +1,8 @@
 """The command line: arguments in, one call, a readable result out."""
 
 import argparse
+import atexit
+import gc
 import json
 import os
 import signal
@@ -105,6 +107,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    # The libraries make many objects that live to the end. Collecting them is a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         arguments.action(arguments)
         sys.stdout.flush()

@@ -11,7 +11,7 @@ network:
   routers: [core, substation_a, substation_b, substation_c]
   links:
     centre: {between: [control_centre, core], bandwidth: 1 Gbit/s, delay: 0.1 ms}
-    intruder: {between: [attacker, core], bandwidth: 1 Gbit/s, delay: 0.1 ms}
+    intruder: {between: [attacker, core], bandwidth: 10 Gbit/s, delay: 0.1 ms}
     # Each substation hangs on a T1 line.
     wan_a: {between: [core, substation_a], delay: 4 ms,
             <<: &t1 {bandwidth: 1.544 Mbit/s, jitter: 0.5 ms, loss: 0.01 %, queue: 50}}

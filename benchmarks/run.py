@@ -1,0 +1,132 @@
+"""Every benchmark beside its peer, in one run, as one table of ratios. `make bench` runs it."""
+
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+import andes_peer
+import dpsim_peer
+
+import gridtrial
+from gridtrial.core.clock import Clock, ns
+from gridtrial.grid.transmission.loading import case_files, load_case
+from gridtrial.grid.transmission.settings import Transmission
+from gridtrial.grid.transmission.solver import Solver
+from gridtrial.network.settings import Network, Stream
+from gridtrial.network.simulator import Simulator
+
+REPEATS = 5
+DURATION_S, STEP_S = 300, 1 / 120
+IMPEDANCE = {"p": {"impedance": 1}, "q": {"impedance": 1}}
+DEFAULT_LOADS = {"p": {"current": 1}, "q": {"impedance": 1}}
+NS3_PACKETS_PER_S = 153_000  # ns-3.37 on this topology at its fastest, measured apart from this run.
+# Runs a command and prints its peak memory. A child of this large process would inherit our peak.
+MEASURE = """import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def median(measure):
+    measure()  # Warms the caches.
+    return statistics.median(measure() for _ in range(REPEATS))
+
+
+@contextmanager
+def quiet():
+    """The peers print from compiled code."""
+    sys.stdout.flush()
+    saved = [os.dup(1), os.dup(2)]
+    with Path(os.devnull).open("w") as sink:
+        for stream in (1, 2):
+            os.dup2(sink.fileno(), stream)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            for stream, original in enumerate(saved, start=1):
+                os.dup2(original, stream)
+
+
+def solver_rows():
+    case = load_case("wscc9")
+
+    def ours(loads):
+        solver = Solver(case, Transmission(case="wscc9", loads=loads), [])
+        started = time.perf_counter()
+        solver.advance(ns(1))
+        solver.shed_load(5, 20 / 125, "step")
+        solver.advance(ns(DURATION_S))
+        return time.perf_counter() - started
+
+    def theirs():
+        wall_s, speed_pu = dpsim_peer.simulate(case, DURATION_S, STEP_S, step_at_s=1, step_mw=20)
+        assert 0.997 < speed_pu < 0.999, "the peer should settle on its droop"
+        return wall_s
+
+    with quiet():
+        peer_s = median(theirs)
+    for name, loads in (("impedance loads", IMPEDANCE), ("default loads", DEFAULT_LOADS)):
+        our_s = median(lambda loads=loads: ours(loads))
+        yield f"Solver, 9-bus, {name}", f"{1e3 * our_s:.1f} ms", f"DPsim {1e3 * peer_s:.1f} ms", peer_s / our_s, 2
+
+
+def flood_rows():
+    fast = {"bandwidth": "1 Gbit/s", "delay": "1 ms"}
+    links = {name: {"between": [name, "router"], **fast} for name in ("attacker", "prober")}
+    links["slow"] = {"between": ["router", "receiver"], "bandwidth": "10 Mbit/s", "delay": "5 ms"}
+    settings = Network(hosts=["attacker", "prober", "receiver"], routers=["router"], links=links)
+
+    def ours(load):
+        network = Simulator(settings, Clock(), [], seed=1)
+        for host, rate in (("attacker", f"{10 * load} Mbit/s"), ("prober", "100 packets/s")):
+            network.start_stream(host, host, Stream(rate=rate, targets="receiver"), hostile=host == "attacker")
+        started = time.perf_counter()
+        network.clock.run(ns(2000 / load), network.deliver_one)
+        return network.summary()["packets"]["sent"] / (time.perf_counter() - started)
+
+    for load in (0.8, 2, 10):
+        rate = median(lambda load=load: ours(load))
+        peer = f"ns-3 {NS3_PACKETS_PER_S / 1e6:.3f} M/s (stored)"
+        yield f"Flood at {load:g}x capacity", f"{rate / 1e6:.1f} M packets/s", peer, rate / NS3_PACKETS_PER_S, 100
+
+
+def command_rows():
+    command = [Path(sys.executable).with_name("gridtrial"), "run", "sps-firewall", "--out", "run", "--overwrite"]
+    peaks_mb = []
+
+    def ours():
+        wall_s, peak_kb = subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
+        peaks_mb.append(int(peak_kb) * 1024 / 1e6)
+        return float(wall_s)
+
+    our_s = median(ours)
+    events = gridtrial.open_run("run").events
+    trip_s, shed_s = (events.time_s[events.kind == kind].max() for kind in ("generator_tripped", "load_shed"))
+    same = [{"do": "trip_generator", "bus": 1, "at": trip_s}]
+    same += [{"do": "shed_load", "bus": bus, "fraction": 1 / 3, "at": shed_s} for bus in (5, 6)]
+    with quiet():
+        table, peer_s = andes_peer.simulate(*case_files("wscc9", None), same, DURATION_S, STEP_S, DEFAULT_LOADS)
+    assert abs(60 * table.speed_g2_pu.iloc[-1] - 59.994) < 0.005, "the peer should recover as we do"
+    ours_text = f"{our_s:.2f} s, {max(peaks_mb[1:]):.0f} MB"
+    yield "`gridtrial run sps-firewall`", ours_text, f"ANDES {peer_s:.1f} s", peer_s / our_s, 6
+
+
+def main():
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| Benchmark | gridtrial | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for rows in (solver_rows, flood_rows, command_rows):
+            for name, ours, peer, ratio, target in rows():
+                missed = "" if ratio >= target else " (missed)"
+                print(f"| {name} | {ours} | {peer} | {ratio:.1f}x | {target}x{missed} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
