@@ -35,7 +35,9 @@ def simulate(raw: Path, dyr: Path, events: list[dict], duration_s: float, step_s
     wall_s = time.perf_counter() - started
 
     series, times_s = system.dae.ts, np.arange(round(duration_s * 30) + 1) / 30
-    columns = {f"v_bus{bus}_pu": series.y[:, at] for bus, at in zip(system.Bus.idx.v, system.Bus.v.a, strict=True)}
+    columns = {
+        f"v_bus{bus}_pu": series.y[:, at] for bus, at in zip(system.Bus.idx.v, system.Bus.v.a, strict=True)
+    }
     buses = [model.bus.v[index] for model, index in machines]
     for (model, index), bus in zip(machines, buses, strict=True):
         name = system.StaticGen.get("subidx", model.gen.v[index])
@@ -53,9 +55,14 @@ def _add_event(system, machines, event):
             system.add("Toggle", {"model": "SynGen", "dev": model.idx.v[index], "t": at})
         case "trip_line":
             ends = [{a, b} for a, b in zip(system.Line.bus1.v, system.Line.bus2.v, strict=True)]
-            system.add("Toggle", {"model": "Line", "dev": system.Line.idx.v[ends.index(set(event["buses"]))], "t": at})
+            system.add(
+                "Toggle",
+                {"model": "Line", "dev": system.Line.idx.v[ends.index(set(event["buses"]))], "t": at},
+            )
         case "fault":
-            system.add("Fault", {"bus": event["bus"], "tf": at, "tc": event["until"], "xf": event["x_pu"], "rf": 0})
+            system.add(
+                "Fault", {"bus": event["bus"], "tf": at, "tc": event["until"], "xf": event["x_pu"], "rf": 0}
+            )
         case "shed_load":
             load = system.PQ.idx.v[system.PQ.bus.v.index(event["bus"])]
             for name in ("Ppf", "Qpf", "Ipeq", "Iqeq", "Req", "Xeq"):

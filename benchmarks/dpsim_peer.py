@@ -84,11 +84,15 @@ def _build(case, dynamic):
             machine.set_operational_parameters_per_unit(rating, VOLTS, case.nominal_hz, *values)
             machine.add_exciter(dp.signal.ExciterStatic(f"{name}_exciter", OFF), _exciter())
             power = row["power"].real * watts / rating
-            machine.add_governor(T3=0, T4=2.1, T5=7, Tc=0.5, Ts=0.1, R=0.05, Pmin=0, Pmax=0.9, OmRef=1, TmRef=power)
+            machine.add_governor(
+                T3=0, T4=2.1, T5=7, Tc=0.5, Ts=0.1, R=0.05, Pmin=0, Pmax=0.9, OmRef=1, TmRef=power
+            )
         else:
             machine = dp.sp.ph1.SynchronGenerator(name, OFF)
             kind = dp.PowerflowBusType.PV if machines else dp.PowerflowBusType.VD
-            machine.set_parameters(rating, VOLTS, row["power"].real * watts, VOLTS * voltages[row["node"]], kind)
+            machine.set_parameters(
+                rating, VOLTS, row["power"].real * watts, VOLTS * voltages[row["node"]], kind
+            )
             machine.set_base_voltage(VOLTS)
         machine.connect([nodes[row["node"]]])
         machines.append(machine)

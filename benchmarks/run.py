@@ -74,7 +74,13 @@ def solver_rows():
         peer_s = median(theirs)
     for name, loads in (("impedance loads", IMPEDANCE), ("default loads", DEFAULT_LOADS)):
         our_s = median(lambda loads=loads: ours(loads))
-        yield f"Solver, 9-bus, {name}", f"{1e3 * our_s:.1f} ms", f"DPsim {1e3 * peer_s:.1f} ms", peer_s / our_s, 2
+        yield (
+            f"Solver, 9-bus, {name}",
+            f"{1e3 * our_s:.1f} ms",
+            f"DPsim {1e3 * peer_s:.1f} ms",
+            peer_s / our_s,
+            2,
+        )
 
 
 def flood_rows():
@@ -86,7 +92,9 @@ def flood_rows():
     def ours(load):
         network = Simulator(settings, Clock(), [], seed=1)
         for host, rate in (("attacker", f"{10 * load} Mbit/s"), ("prober", "100 packets/s")):
-            network.start_stream(host, host, Stream(rate=rate, targets="receiver"), hostile=host == "attacker")
+            network.start_stream(
+                host, host, Stream(rate=rate, targets="receiver"), hostile=host == "attacker"
+            )
         started = time.perf_counter()
         network.clock.run(ns(2000 / load), network.deliver_one)
         return network.summary()["packets"]["sent"] / (time.perf_counter() - started)
@@ -94,11 +102,24 @@ def flood_rows():
     for load in (0.8, 2, 10):
         rate = median(lambda load=load: ours(load))
         peer = f"ns-3 {NS3_PACKETS_PER_S / 1e6:.3f} M/s (stored)"
-        yield f"Flood at {load:g}x capacity", f"{rate / 1e6:.1f} M packets/s", peer, rate / NS3_PACKETS_PER_S, 100
+        yield (
+            f"Flood at {load:g}x capacity",
+            f"{rate / 1e6:.1f} M packets/s",
+            peer,
+            rate / NS3_PACKETS_PER_S,
+            100,
+        )
 
 
 def command_rows():
-    command = [Path(sys.executable).with_name("gridtrial"), "run", "sps-firewall", "--out", "run", "--overwrite"]
+    command = [
+        Path(sys.executable).with_name("gridtrial"),
+        "run",
+        "sps-firewall",
+        "--out",
+        "run",
+        "--overwrite",
+    ]
     peaks_mb = []
 
     def ours():
@@ -112,7 +133,9 @@ def command_rows():
     same = [{"do": "trip_generator", "bus": 1, "at": trip_s}]
     same += [{"do": "shed_load", "bus": bus, "fraction": 1 / 3, "at": shed_s} for bus in (5, 6)]
     with quiet():
-        table, peer_s = andes_peer.simulate(*case_files("wscc9", None), same, DURATION_S, STEP_S, DEFAULT_LOADS)
+        table, peer_s = andes_peer.simulate(
+            *case_files("wscc9", None), same, DURATION_S, STEP_S, DEFAULT_LOADS
+        )
     assert abs(60 * table.speed_g2_pu.iloc[-1] - 59.994) < 0.005, "the peer should recover as we do"
     ours_text = f"{our_s:.2f} s, {max(peaks_mb[1:]):.0f} MB"
     yield "`gridtrial run sps-firewall`", ours_text, f"ANDES {peer_s:.1f} s", peer_s / our_s, 6

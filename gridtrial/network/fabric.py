@@ -6,19 +6,21 @@ import numpy as np
 
 from gridtrial.core.compiled import Table
 
-NONE = -1
+# Indices are unsigned, which spares every look-up numba's test for a negative one.
+NONE = 2**32 - 1
 ALLOW, DENY, LIMIT = range(3)
 # What became of a packet.
 UNDER_WAY, DELIVERED, OVERFLOWED, LOST, DENIED = range(5)
 
-# Packets live in one pool, and are chained by `next` into queues, wires and the free list.
+# Packets live in one pool, and are chained by `next` into lanes and the free list.
 PACKET = np.dtype(
     [
-        ("sent_ns", "i8"), ("arrives_ns", "i8"),
+        ("sent_ns", "i8"),
+        ("starts_ns", "i8"), ("arrives_ns", "i8"),  # on its present lane
         ("luck", "u8"),  # its own random state, so that other traffic never changes its jitter or loss
-        ("next", "i4"),
-        ("flow", "i4"),  # NONE for a packet that a device sent
-        ("source", "i4"), ("destination", "i4"), ("size", "i4"),
+        ("next", "u4"),
+        ("flow", "u4"),  # NONE for a packet that a device sent
+        ("source", "u4"), ("destination", "u4"), ("size", "i4"),
         ("protocol", "i4"), ("source_port", "i4"), ("destination_port", "i4"),
     ],
     align=True,
@@ -27,37 +29,39 @@ PACKET = np.dtype(
 LANE = np.dtype(
     [
         ("ns_per_byte", "f8"), ("delay_ns", "i8"), ("jitter_ns", "f8"), ("loss", "f8"), ("capacity", "i8"),
-        ("to_node", "i8"), ("busy_until_ns", "i8"), ("last_arrival_ns", "i8"),
-        ("waiting", "i8"), ("queue_head", "i8"), ("queue_tail", "i8"), ("wire_head", "i8"), ("wire_tail", "i8"),
+        ("to_node", "u4"), ("busy_until_ns", "i8"), ("last_arrival_ns", "i8"),
+        ("waiting", "i8"), ("first_waiting", "u4"), ("head", "u4"), ("tail", "u4"),
         ("peak", "i8"), ("overflowed", "i8"), ("lost", "i8"),  # since the last sample
-    ]
+    ],
+    align=True,
 )  # fmt: skip
-NODE = np.dtype([("first_rule", "i8"), ("end_rule", "i8"), ("default", "i8"), ("denied", "i8")])
+NODE = np.dtype([("first_rule", "u4"), ("end_rule", "u4"), ("default", "i8"), ("denied", "i8")])
 RULE = np.dtype(
     [
         ("action", "i8"), ("protocol", "i8"), ("port", "i8"),
         # A token bucket. A packet costs per_packet + per_byte * size.
         ("per_packet", "f8"), ("per_byte", "f8"), ("tokens_per_ns", "f8"), ("depth", "f8"),
         ("tokens", "f8"), ("filled_ns", "i8"),
-    ]
+    ],
+    align=True,
 )  # fmt: skip
 # Traffic that the kernel makes and absorbs by itself.
 FLOW = np.dtype(
     [
-        ("source", "i8"), ("destination", "i8"), ("port", "i8"), ("size", "i8"), ("gap_ns", "f8"),
+        ("source", "u4"), ("destination", "u4"), ("port", "i8"), ("size", "i8"), ("gap_ns", "f8"),
         ("poisson", "?"), ("hostile", "?"), ("active", "?"), ("luck", "u8"),
         ("early_ns", "f8"),  # the part of a nanosecond that the last gap lost to rounding
         ("sent", "i8"), ("delivered", "i8"), ("dropped", "i8"), ("total_delay_ns", "f8"),
     ],
     align=True,
 )  # fmt: skip
-ALARM = np.dtype([("time_ns", "i8"), ("owner", "i8")])
-STATUS = np.dtype([("alarms", "i8"), ("free", "i8")])
+ALARM = np.dtype([("time_ns", "i8"), ("owner", "u4")], align=True)
+STATUS = np.dtype([("alarms", "i8"), ("free", "u4")])
 
 
 class Fabric(NamedTuple):
     status: Table  # one STATUS
-    alarms: Table  # a binary heap, with at most one alarm for each transmitter, wire and flow
+    alarms: Table  # a binary heap, with at most one alarm for each lane and flow
     packets: Table
     lanes: Table
     nodes: Table

@@ -1,7 +1,8 @@
 """The compiled path that every packet takes: queues, transmitters, wires and firewalls.
 
-Alarm owners are numbered transmitters first, then wires, then flows. So when things coincide, a
-packet leaves a queue before another one arrives at it.
+A packet's whole crossing of a lane is worked out when it joins the queue, so each hop is one event. A
+lane is one chain of packets: first those on the wire, then those that still wait. Alarm owners are the
+lanes, then the flows.
 """
 
 import math
@@ -34,71 +35,57 @@ def _uniform(owner: Row) -> float:
 
 
 @inline
-def _transmit(fabric: Fabric, lane_index: int, slot: int, now_ns: int) -> int:
-    lane, packet = fabric.lanes[lane_index], fabric.packets[slot]
-    lane.busy_until_ns = now_ns + int(packet.size * lane.ns_per_byte + 0.5)
-    if lane.loss and _uniform(packet) < lane.loss:
-        lane.lost += 1
-        return LOST
-    jitter_ns = int(lane.jitter_ns * _uniform(packet)) if lane.jitter_ns else 0
-    lane.last_arrival_ns = max(lane.busy_until_ns + lane.delay_ns + jitter_ns, lane.last_arrival_ns)
-    packet.arrives_ns, packet.next = lane.last_arrival_ns, NONE
-    if lane.wire_head == NONE:
-        lane.wire_head = slot
-        alarms.push(fabric, packet.arrives_ns, len(fabric.lanes) + lane_index)
-    else:
-        fabric.packets[lane.wire_tail].next = slot
-    lane.wire_tail = slot
-    return UNDER_WAY
+def count_waiting(fabric: Fabric, lane: Row, now_ns: int) -> int:
+    """The length of the queue. A packet that starts to be sent right now has left it."""
+    while lane.waiting and fabric.packets[lane.first_waiting].starts_ns <= now_ns:
+        lane.first_waiting = fabric.packets[lane.first_waiting].next
+        lane.waiting -= 1
+    return int(lane.waiting)
 
 
 @inline
 def _forward(fabric: Fabric, node: int, slot: int, now_ns: int) -> tuple[int, int]:
-    """Sends, queues or drops a packet. Returns its fate and the lane."""
+    """Queues or drops a packet. Returns its fate and the lane."""
     packet = fabric.packets[slot]
     lane_index = int(fabric.routes[node, packet.destination])
     lane = fabric.lanes[lane_index]
-    if lane.waiting == 0 and lane.busy_until_ns <= now_ns:
-        return _transmit(fabric, lane_index, slot, now_ns), lane_index
-    if lane.waiting >= lane.capacity:
+    waiting, must_wait = count_waiting(fabric, lane, now_ns), lane.busy_until_ns > now_ns
+    if must_wait and waiting >= lane.capacity:
         lane.overflowed += 1
         return OVERFLOWED, lane_index
-    if lane.waiting == 0:
-        lane.queue_head = slot
-        alarms.push(fabric, lane.busy_until_ns, lane_index)
-    else:
-        fabric.packets[lane.queue_tail].next = slot
-    lane.queue_tail = slot
-    lane.waiting += 1
+    lane.first_waiting = lane.first_waiting if waiting else slot
+    lane.waiting += must_wait
     lane.peak = max(lane.peak, lane.waiting)
+
+    packet.starts_ns = max(now_ns, lane.busy_until_ns)
+    lane.busy_until_ns = packet.starts_ns + int(packet.size * lane.ns_per_byte + 0.5)
+    jitter_ns = int(lane.jitter_ns * _uniform(packet)) if lane.jitter_ns else 0
+    lane.last_arrival_ns = max(lane.busy_until_ns + lane.delay_ns + jitter_ns, lane.last_arrival_ns)
+    packet.arrives_ns, packet.next = lane.last_arrival_ns, NONE
+    if lane.head == NONE:
+        lane.head = slot
+        alarms.push(fabric, packet.arrives_ns, lane_index)
+    else:
+        fabric.packets[lane.tail].next = slot
+    lane.tail = slot
     return UNDER_WAY, lane_index
-
-
-@inline
-def _transmitter_free(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int]:
-    lane = fabric.lanes[lane_index]
-    slot = lane.queue_head
-    lane.queue_head = fabric.packets[slot].next
-    lane.waiting -= 1
-    alarms.drop_first(fabric)
-    fate = _transmit(fabric, lane_index, slot, now_ns)
-    if lane.waiting:
-        alarms.push(fabric, lane.busy_until_ns, lane_index)
-    return slot, fate, lane_index
 
 
 @inline
 def _arrive(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int]:
     lane = fabric.lanes[lane_index]
-    slot = lane.wire_head
+    slot = lane.head
     packet, node = fabric.packets[slot], fabric.nodes[lane.to_node]
-    lane.wire_head = packet.next
-    if lane.wire_head == NONE:
+    if lane.first_waiting == slot:  # The queue must not point at a packet that has left the lane.
+        count_waiting(fabric, lane, now_ns)
+    lane.head = packet.next
+    if lane.head == NONE:
         alarms.drop_first(fabric)
     else:
-        alarms.replace_first(
-            fabric, fabric.packets[lane.wire_head].arrives_ns, len(fabric.lanes) + lane_index
-        )
+        alarms.replace_first(fabric, fabric.packets[lane.head].arrives_ns, lane_index)
+    if lane.loss and _uniform(packet) < lane.loss:
+        lane.lost += 1
+        return slot, LOST, lane_index
     if not admits(fabric, node, packet, now_ns):
         node.denied += 1
         return slot, DENIED, lane.to_node
@@ -127,7 +114,7 @@ def _retire(fabric: Fabric, slot: int) -> None:
 @inline
 def _next_gap_ns(flow: Row) -> int:
     gap_ns = flow.early_ns + flow.gap_ns * (-math.log(1 - _uniform(flow)) if flow.poisson else 1.0)
-    whole_ns = int(min(gap_ns, NEVER_NS))
+    whole_ns = int(min(gap_ns, NEVER_NS // 2))
     flow.early_ns = gap_ns - whole_ns
     return whole_ns
 
@@ -135,7 +122,7 @@ def _next_gap_ns(flow: Row) -> int:
 @inline
 def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
     flow = fabric.flows[flow_index]
-    alarms.replace_first(fabric, now_ns + _next_gap_ns(flow), 2 * len(fabric.lanes) + flow_index)
+    alarms.replace_first(fabric, now_ns + _next_gap_ns(flow), len(fabric.lanes) + flow_index)
     slot = _new_packet(fabric, now_ns)
     packet = fabric.packets[slot]
     packet.flow, packet.luck, packet.size, packet.protocol = flow_index, _random_bits(flow), flow.size, UDP
@@ -156,16 +143,14 @@ def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
     while status.alarms and fabric.alarms[0].time_ns < limit_ns:
         now_ns, owner = fabric.alarms[0].time_ns, fabric.alarms[0].owner
         if owner < lanes:
-            slot, fate, place = _transmitter_free(fabric, owner, now_ns)
-        elif owner < 2 * lanes:
-            slot, fate, place = _arrive(fabric, owner - lanes, now_ns)
-        elif not fabric.flows[owner - 2 * lanes].active:
+            slot, fate, place = _arrive(fabric, owner, now_ns)
+        elif not fabric.flows[owner - lanes].active:
             alarms.drop_first(fabric)
             continue
         elif status.free == NONE:
             return OUT_OF_PACKETS, UNDER_WAY, NONE, now_ns
         else:
-            slot, fate, place = _emit(fabric, owner - 2 * lanes, now_ns)
+            slot, fate, place = _emit(fabric, owner - lanes, now_ns)
         if fate == UNDER_WAY:
             continue
         _retire(fabric, slot)
@@ -203,6 +188,4 @@ def send(
 def start_flow(fabric: Fabric, flow_index: int, now_ns: int) -> None:
     flow = fabric.flows[flow_index]
     flow.active = True
-    alarms.push(
-        fabric, now_ns + (_next_gap_ns(flow) if flow.poisson else 0), 2 * len(fabric.lanes) + flow_index
-    )
+    alarms.push(fabric, now_ns + (_next_gap_ns(flow) if flow.poisson else 0), len(fabric.lanes) + flow_index)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gridtrial.core.compiled import Table, bind, kernel
 from gridtrial.network.fabric import Fabric
+from gridtrial.network.forwarding import count_waiting
 from gridtrial.network.simulator import Simulator
 
 # Places are the lanes, then the nodes.
@@ -22,7 +23,9 @@ SAMPLE = np.dtype(
 
 
 @kernel
-def _sample(fabric: Fabric, time_ns: int, samples: Table, count: int) -> tuple[int, int, int, int]:
+def _sample(
+    fabric: Fabric, time_ns: int, now_ns: int, samples: Table, count: int
+) -> tuple[int, int, int, int]:
     """Appends a sample for each place with something to tell, and resets the counters.
 
     Returns the new count, and the attack packets sent, delivered and dropped so far.
@@ -34,7 +37,7 @@ def _sample(fabric: Fabric, time_ns: int, samples: Table, count: int) -> tuple[i
         if place < len(fabric.lanes):
             lane = fabric.lanes[place]
             sample.queue_peak, sample.overflowed, sample.lost = lane.peak, lane.overflowed, lane.lost
-            lane.peak, lane.overflowed, lane.lost = lane.waiting, 0, 0
+            lane.peak, lane.overflowed, lane.lost = count_waiting(fabric, lane, now_ns), 0, 0
         else:
             node = fabric.nodes[place - len(fabric.lanes)]
             sample.denied, node.denied = node.denied, 0
@@ -53,7 +56,7 @@ class Monitor:
         self._places = np.array(lanes + network.settings.nodes, dtype=object)
         self._samples = np.zeros(2 * len(self._places), SAMPLE)
         self._count = self._delivered = self._ended = 0
-        self._sample = bind(_sample, network.fabric, 0, self._samples, 0)
+        self._sample = bind(_sample, network.fabric, 0, 0, self._samples, 0)
 
     def sample(self, start_ns: int) -> tuple[bool, bool]:
         """Closes the interval that began at `start_ns`.
@@ -63,7 +66,7 @@ class Monitor:
         if self._count + len(self._places) > len(self._samples):
             self._samples = np.concatenate([self._samples, self._samples])
         self._count, sent, delivered, dropped = self._sample(
-            self._network.fabric, start_ns, self._samples, self._count
+            self._network.fabric, start_ns, self._network.clock.now_ns, self._samples, self._count
         )
         present, reached = sent > self._ended, delivered > self._delivered
         self._delivered, self._ended = delivered, delivered + dropped

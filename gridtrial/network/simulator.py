@@ -184,15 +184,15 @@ class Simulator:
         for lane, link, (_, end) in zip(lanes, links, self.lane_ends, strict=True):
             lane["ns_per_byte"], lane["capacity"] = 8 * SECOND_NS / link.bandwidth, link.queue
             lane["delay_ns"], lane["jitter_ns"], lane["loss"] = ns(link.delay), ns(link.jitter), link.loss
-            lane["to_node"], lane["wire_head"] = self.index[end], NONE
+            lane["to_node"], lane["head"] = self.index[end], NONE
         size = len(self.index)
         return Fabric(
             status=np.array([(0, NONE)], STATUS),
-            alarms=np.zeros(2 * len(lanes), ALARM),
+            alarms=np.zeros(len(lanes), ALARM),
             packets=np.zeros(0, PACKET),
             lanes=lanes,
             nodes=np.zeros(size, NODE),
-            routes=np.full((size, size), NONE, np.int32),
+            routes=np.full((size, size), NONE, np.uint32),
             rules=np.zeros(0, RULE),
             rule_hosts=np.zeros((0, 2, size), bool),
             flows=np.zeros(0, FLOW),
@@ -231,8 +231,8 @@ class Simulator:
     def _set_rules(self, node: str, rules: Any, hosts: Any) -> None:
         """Takes tables in which this node's rules have changed. Those of later nodes have moved."""
         nodes, index, change = self.fabric.nodes, self.index[node], len(rules) - len(self.fabric.rules)
-        nodes["end_rule"][index:] += change
-        nodes["first_rule"][index + 1 :] += change
+        nodes["end_rule"][index:] = nodes["end_rule"][index:].astype(int) + change
+        nodes["first_rule"][1:] = nodes["end_rule"][:-1]
         self.fabric = self.fabric._replace(rules=rules, rule_hosts=np.ascontiguousarray(hosts))
 
 
