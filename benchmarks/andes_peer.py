@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 
-def simulate(raw: Path, dyr: Path, events: list[dict], duration_s: float, step_s: float, loads: dict):
+def simulate(
+    raw: Path, dyr: Path, events: list[dict], duration_s: float, step_s: float, loads: dict, nominal_hz=60
+):
     """Returns a table like truth/transmission.parquet, and the wall time of the integration alone.
 
     Events and loads are written as in a scenario.
@@ -18,6 +20,8 @@ def simulate(raw: Path, dyr: Path, events: list[dict], duration_s: float, step_s
     machines = [(model, index) for model in (system.GENROU, system.GENCLS) for index in range(model.n)]
     for event in events:
         _add_event(system, machines, event)
+    for model in (system.GENROU, system.GENCLS):
+        model.fn.v = [nominal_hz] * model.n  # It would otherwise take 60 Hz, whatever the raw file says.
     system.setup()
     for side in "pq":
         for share, letter in (("power", side), ("current", "i"), ("impedance", "z")):

@@ -37,9 +37,8 @@ def _init(arguments: argparse.Namespace) -> None:
 
 def _check(arguments: argparse.Namespace) -> None:
     scenario = gridtrial.check(arguments.scenario, set=arguments.set)
-    print(
-        f"{arguments.scenario} is valid: {scenario.duration:g} s, with events: {', '.join(scenario.events) or 'none'}"
-    )
+    events = ", ".join(scenario.events) or "none"
+    print(f"{arguments.scenario} is valid: {scenario.duration:g} s, with events: {events}")
 
 
 def _schema(arguments: argparse.Namespace) -> None:

@@ -28,6 +28,7 @@ class Pdc(DeviceSettings):
 
     type: Literal["pdc"] = "pdc"
     host: Host
+    """Where it runs."""
     port: Port = 4713
     """Its UDP port."""
     wait: Annotated[Seconds, Field(gt=0, le=60)] = 0.1

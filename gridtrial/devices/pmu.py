@@ -30,7 +30,9 @@ class Site(Settings):
     """One PMU. It meters the bus's generators, else its load, else its first branch."""
 
     host: Host
+    """Where it runs."""
     bus: Bus
+    """Whose voltage it measures."""
     toward: Bus | None = None
     """Meter the branch to this bus instead."""
     circuit: Identifier | None = None

@@ -21,9 +21,11 @@ class Probe(DeviceSettings):
 
     type: Literal["probe"] = "probe"
     host: Host
+    """Where it runs."""
     targets: Hosts
     """The hosts to ping."""
     period: Period = 1
+    """Between pings."""
     timeout: Period = 0.9
     """A later reply counts as none."""
 

@@ -26,7 +26,9 @@ class Relay(DeviceSettings):
 
     type: Literal["relay"] = "relay"
     host: Host
+    """Where it runs."""
     bus: LoadBus
+    """Where its load is."""
     fraction: Share
     """The part of the bus's initial load that is behind its breaker."""
     delay: Seconds = 0.05

@@ -11,6 +11,7 @@ class Traffic(DeviceSettings, Stream):
 
     type: Literal["traffic"] = "traffic"
     host: Host
+    """Where it runs."""
 
     def build(self, name: str, world: World) -> Device:
         world.hosts[self.host].network.start_stream(f"devices.{name}", self.host, self, hostile=False)

@@ -1,12 +1,14 @@
 """The message from the cyber federate to the grid: what to switch in this step, and exactly when."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gridtrial.grid.transmission.events import GridEvent
 from gridtrial.scenarios.model import EVENTS
 
-_KINDS = {kind.model_fields["do"].default: kind for kind in EVENTS if issubclass(kind, GridEvent)}
+_KINDS: dict[str, Any] = {
+    kind.model_fields["do"].default: kind for kind in EVENTS if issubclass(kind, GridEvent)
+}
 
 
 class Actuation(NamedTuple):

@@ -1,6 +1,7 @@
 """The cyber federate: the network, the devices on it, and the scenario's events."""
 
 import math
+from array import array
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ class CyberFederate:
         end_ns = steps.start_ns(step + 1)
         self._actuations = []
         if inbox:
-            values = memoryview(inbox[GRID]).cast("d").tolist()
+            values = array("d", inbox[GRID]).tolist()
             readings.values = values
             if self._script.conditions:
                 self._script.watch(readings, values[readings.size :], end_ns, lambda: bool(self._actuations))

@@ -5,6 +5,7 @@ give a different trace each run. They are callback federates: on a shared core, 
 7 µs, where a thread for each makes it 116 µs.
 """
 
+import ctypes
 import struct
 import threading
 import traceback
@@ -19,7 +20,7 @@ from gridtrial.federates.bindings import Core, call, check, ffi, lib, new_error
 
 # A follower's HELICS time lies just after the instant, so that it hears the leaders first.
 FOLLOWER_OFFSET_S = 1e-6
-CLOSE_WAIT_S = 1.0
+CLOSE_WAIT_S = 0.75
 _HEADER = struct.Struct("<q16p")  # The step, and the sender's name.
 
 
@@ -39,8 +40,8 @@ class Progress:
     summary: dict[str, Any] | None = None
 
 
-class _PeerGoneError(Exception):
-    """A peer stopped, and has its own cause to tell."""
+class _Halt(BaseException):
+    """Ends a turn for a cause that someone else tells: a peer that stopped, or the watchdog."""
 
 
 def describe(error: BaseException) -> str:
@@ -61,7 +62,7 @@ class Member:
         self._role, self._federate, self._steps, self._changed = role, federate, steps, changed
         self._offset_s = 0 if role.leads else FOLLOWER_OFFSET_S
         self._addresses = {peer: peer.encode() for peer in role.peers}
-        self._name = role.name.encode()
+        self._name, self._thread = role.name.encode(), 0
         self._lock, self._stopping, self._error = threading.Lock(), False, new_error()
 
         info = lib.helicsCreateFederateInfo()
@@ -92,7 +93,10 @@ class Member:
         """Has the federate write out what it holds. False if it is stuck in a turn."""
         self.stop()
         if not self._lock.acquire(timeout=CLOSE_WAIT_S):
-            return False
+            # This frees a thread that is stuck in Python code, though not one stuck in a library.
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), ctypes.py_object(_Halt))
+            if not self._lock.acquire(timeout=CLOSE_WAIT_S):
+                return False
         try:
             self._federate.close()
         except Exception as error:
@@ -110,12 +114,12 @@ class Member:
         if granted_s < self._offset_s / 2:
             return self._offset_s
         with self._lock:
-            progress.busy = True
+            progress.busy, self._thread = True, threading.get_ident()
             try:
                 if not self._stopping and self._take_turn(progress.step):
                     progress.step += 1
                     return self._steps.time_ns(progress.step) / SECOND_NS + self._offset_s
-            except _PeerGoneError:
+            except _Halt:
                 pass
             except BaseException as error:  # HELICS would print it and carry on.
                 progress.failure = describe(error)
@@ -147,7 +151,7 @@ class Member:
         for _ in self._addresses:
             handle = lib.helicsEndpointGetMessage(self._endpoint)
             if not handle:
-                raise _PeerGoneError
+                raise _Halt
             # Copied out at once: a message that is kept corrupts a later federation.
             message = ffi.buffer(
                 lib.helicsMessageGetBytesPointer(handle), lib.helicsMessageGetByteCount(handle)

@@ -27,7 +27,7 @@ from gridtrial.scenarios.loading import Checked
 LOOPBACK = "127.0.0.1"
 CORE_TYPE = "zmq_ss"  # ZeroMQ on a single port.
 PORT_ATTEMPTS = 5
-EXIT_WAIT_S = CLOSE_WAIT_S + 1
+EXIT_WAIT_S = 2 * CLOSE_WAIT_S + 0.5
 
 
 class Processes:
@@ -103,6 +103,8 @@ class _Child:
     def dismiss(self) -> None:
         assert self._process.stdin
         self._dismissed = True
+        if self._progress.frozen:
+            self._process.kill()
         with suppress(BrokenPipeError):
             self._process.stdin.close()
 

@@ -38,8 +38,8 @@ def admits(fabric: Fabric, node: Row, packet: Row, now_ns: int) -> bool:
         if (
             fabric.rule_hosts[index, 0, packet.source]
             and fabric.rule_hosts[index, 1, packet.destination]
-            and (rule.protocol == NONE or rule.protocol == packet.protocol)  # noqa: SIM109
-            and (rule.port == NONE or rule.port == packet.destination_port or rule.port == packet.source_port)  # noqa: SIM109
+            and (rule.protocol == NONE or rule.protocol == packet.protocol)
+            and (rule.port == NONE or rule.port == packet.destination_port or rule.port == packet.source_port)
         ):
             if rule.action != LIMIT:
                 return bool(rule.action == ALLOW)

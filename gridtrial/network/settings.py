@@ -61,7 +61,7 @@ class Rule(Settings):
         return self
 
     def __str__(self) -> str:
-        words = [self.action, self.protocol or "all"]
+        words: list[str] = [self.action, self.protocol or "all"]
         for word, hosts in (("from", self.source), ("to", self.destination)):
             words += [word, ", ".join(hosts)] if hosts else []
         words += [] if self.port is None else [f"on port {self.port}"]
@@ -93,7 +93,9 @@ class Network(Settings):
     """Hosts, routers and links. Packets take the path of least delay, through routers only."""
 
     hosts: Annotated[list[Name], Field(min_length=1, max_length=MAX_NODES)]
+    """They send and receive, and never pass packets on."""
     routers: Annotated[list[Name], Field(max_length=MAX_NODES)] = []
+    """They only pass packets on."""
     links: Annotated[dict[Name, Link], Field(max_length=5 * MAX_NODES)] = {}
     firewalls: dict[Node, Firewall] = {}
     """By the router or host that each stands on."""

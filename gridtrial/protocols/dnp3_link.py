@@ -59,7 +59,7 @@ class Reader:
     def feed(self, data: bytes) -> list[Fragment]:
         buffer = self._buffer
         buffer += data
-        fragments = []
+        fragments: list[Fragment] = []
         while (start := buffer.find(START)) >= 0:
             del buffer[:start]
             if len(buffer) < _HEADER.size + _CRC_SIZE:

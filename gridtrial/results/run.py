@@ -76,7 +76,7 @@ class Run:
 
     def columns(self, name: str) -> list[str]:
         """Of a table such as "truth/network". There are none if the run has no such table."""
-        return self._open(name).schema_arrow.names if self._path(name).exists() else []  # type: ignore[no-any-return]
+        return self._open(name).schema_arrow.names if self._path(name).exists() else []
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         try:

@@ -50,7 +50,8 @@ def _message(kind: str, value: Any, context: dict[str, Any], default: str) -> st
     if kind == "value_error":
         return str(context["error"])[:400]
     if kind == "literal_error":
-        return f"{shown} is not allowed here: {suggest(value, re.findall(r'[a-z_]+(?=.(?:,| or|$))', context['expected']))}"
+        choices = re.findall(r"'(\w+)'", context["expected"])
+        return f"{shown} is not allowed here: {suggest(value, choices)}"
     for key, words in BOUNDS.items():
         if key in context:
             return f"{shown} is out of range: it must be {words} {context[key]:g}"

@@ -26,7 +26,8 @@ DEFAULT_ROWS_PER_S = 30
 STEP_TOLERANCE = 3e-3  # So that 0.0167 means 1/60.
 
 if TYPE_CHECKING:
-    AnyEvent, AnyDevice = Event, DeviceSettings
+    AnyEvent = Event
+    AnyDevice = DeviceSettings
 else:
     AnyEvent = Annotated[reduce(or_, EVENTS), Field(discriminator="do")]
     AnyDevice = Annotated[reduce(or_, DEVICES), Field(discriminator="type")]
@@ -49,7 +50,7 @@ class Scenario(Settings):
     seed: Count = 1
     """Of all randomness."""
     step: Period | None = None
-    """How often the federates exchange. It must divide the periods of sensors and rows, as the default does."""
+    """How often the federates exchange. It must divide the periods of sensors and rows."""
     stall_timeout: Annotated[Period, Field(ge=0.5)] = 5
     """The wall time after which a federate that has not finished its step is taken to be stuck."""
     transmission: Transmission | None = None

@@ -17,7 +17,7 @@ DEFAULT_STARTER = "sps-firewall"
 class _Dumper(yaml.SafeDumper):
     """Quotes only what our reader would take for null, since it reads all else as text."""
 
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+    yaml_implicit_resolvers: dict[Any, Any] = {}
 
     def represent_data(self, data: Any) -> Any:
         if isinstance(data, dict | list):
@@ -27,9 +27,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def to_yaml(data: Any) -> str:
-    return yaml.dump(
-        data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
-    )
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
 
 
 def resolved(checked: Checked) -> tuple[str, dict[str, bytes]]:
@@ -48,7 +46,7 @@ def write_starter(name: str | Path, base: str | None) -> Path:
     base = base or (path.stem if path.stem in bundled_names() else DEFAULT_STARTER)
     if base not in bundled_names():
         raise InputError(f"there is no bundled scenario '{base}': {suggest(base, bundled_names())}")
-    header = f"# A copy of {base}, to edit. `gridtrial schema` lists every key, and `gridtrial check` finds mistakes.\n"
+    header = f"# A copy of {base}, to edit. `gridtrial schema` lists every key.\n"
     data = {key: value for key, value in compose(base, [])[1].plain().items() if value is not None}
     text = to_yaml({"description": data.pop("description")} | data)
     try:

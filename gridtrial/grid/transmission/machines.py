@@ -114,7 +114,7 @@ def _start(model: Model, record: Record, p: Row, unit: Row, terminal: Terminal) 
         if not state.low - LIMIT_TOLERANCE <= state.value <= state.high + LIMIT_TOLERANCE:
             raise ValueError(
                 f"the power flow needs a {state.name} of {state.value:.4g} pu, outside the limits of "
-                f"{state.low:g} to {state.high:g}: widen them, or check the dispatch and the machine's MVA base"
+                f"{state.low:g} to {state.high:g}: widen them, or check the dispatch and the MVA base"
             )
     return states
 

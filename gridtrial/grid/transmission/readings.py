@@ -12,7 +12,7 @@ class Meter(NamedTuple):
 
     bus: int
     to_bus: int | None = None
-    """The far end of the branch to meter. Without it: the generators, else the load, else the first branch."""
+    """The far end of a branch. Without it: the generators, else the load, else the first branch."""
     circuit: str | None = None
 
 

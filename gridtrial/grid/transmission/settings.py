@@ -33,8 +33,11 @@ class Shares(Settings):
     """How much of a load draws constant power, constant current and constant impedance."""
 
     power: Share = 0
+    """Does not follow voltage, down to 0.7 pu."""
     current: Share = 0
+    """Follows voltage, down to 0.5 pu."""
     impedance: Share = 0
+    """Follows the square of voltage."""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -57,6 +60,7 @@ class Protection(Settings):
     """Trips a generator whose speed stays outside its limits."""
 
     enabled: bool = True
+    """`protection: false` is short for turning this off."""
     under: Hertz | None = None
     """The lower limit, in Hz. The default is 95 % of nominal: 57 Hz."""
     over: Hertz | None = None

@@ -43,7 +43,7 @@ class Solver:
         if not abs(self.system.dx[worst]) < STEADY_PER_S:
             name = self.case.tables["states"]["name"][worst]
             raise SimulationError(
-                f"the case does not start in steady state: the {name} moves by {self.system.dx[worst]:.3g} a second"
+                f"the start is not steady: the {name} moves by {self.system.dx[worst]:.3g} a second"
             )
 
     def advance(self, until_ns: int) -> None:

@@ -40,7 +40,8 @@ def factorise(shunts: Table, branches: Table, live: Table) -> Factors:
 
 def _eliminations(triangle: coo_array) -> Table:
     """The entries off the diagonal, column by column."""
-    entries = np.zeros(triangle.nnz, ELIMINATION)
+    entries: Table = np.zeros(triangle.nnz, ELIMINATION)
     entries["target"], entries["source"], entries["factor"] = triangle.row, triangle.col, triangle.data
     entries = entries[triangle.row != triangle.col]
-    return entries[np.argsort(entries["source"], kind="stable")]
+    entries = entries[np.argsort(entries["source"], kind="stable")]
+    return entries

@@ -84,6 +84,8 @@ def _queues_and_drops(run: Run) -> Iterator[Panel]:
     row_of = np.searchsorted(times_s, table["time_s"])
     rows_per_s = 1 / (times_s[1] - times_s[0]) if len(times_s) > 1 else 1 / run.manifest["duration_s"]
 
+    colours: dict[int, int] = {}  # A place keeps its colour from one panel to the next.
+
     def busiest(names: dict[str, str], scale: float) -> list[Trace]:
         totals = [
             (total, column, place)
@@ -92,7 +94,8 @@ def _queues_and_drops(run: Run) -> Iterator[Panel]:
             if total
         ]
         traces = []
-        for index, (_, column, place) in enumerate(sorted(totals, reverse=True)[:MAX_PLACES]):
+        for _, column, place in sorted(totals, reverse=True)[:MAX_PLACES]:
+            index = colours.setdefault(place, len(colours))
             # The table leaves out the rows in which nothing happened.
             values = np.bincount(row_of, table[column] * (place_of == place), len(times_s))[: len(times_s)]
             traces.append(_line(index, names[column].format(places[place]), times_s, values * scale, "hv"))

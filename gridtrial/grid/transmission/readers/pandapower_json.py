@@ -50,6 +50,10 @@ def read_pandapower_json(path: Path, text: str) -> Any:
             at_bus[bus] += 1
             ids.append(str(at_bus[bus]))
         net[kind]["machine_id"] = ids
+        # Machine data are per unit on the machine's rating, and pandapower's default base is no guess at it.
+        rated = net[kind].reindex(columns=["sn_mva"]).sn_mva > 0
+        if net.sn_mva == 1 and (net[kind].in_service & ~rated).any():
+            raise InputError(f"{path}: give each row of '{kind}' an sn_mva: the base of its machine data")
     return net
 
 

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+SCENARIOS := sps-baseline sps-dos sps-firewall
+
+.PHONY: demo test lint bench docs
+
+demo: .venv/.base
+	@for name in $(SCENARIOS); do $(BIN)/gridtrial run $$name --out $(DEMO)/$$name && echo || exit 1; done
+	@$(BIN)/gridtrial report $(addprefix $(DEMO)/,$(SCENARIOS)) --out $(DEMO)/comparison.html
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/.extras
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.peers
+	$(BIN)/python benchmarks/run.py
+
+docs: .venv/.base
+	$(BIN)/python docs/make_reference.py > docs/reference.md
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing gridtrial in .venv"
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.extras: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[ml,dev]'
+	@touch $@ .venv/.base
+
+.venv/.peers: benchmarks/requirements.txt .venv/.base
+	$(INSTALL) --requirement $<
+	@touch $@

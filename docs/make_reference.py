@@ -1,0 +1,63 @@
+"""Prints docs/reference.md from the scenario schema. `make docs` runs it."""
+
+import gridtrial
+
+SCHEMA = gridtrial.schema()
+
+
+def links(schema):
+    """The names of the models that a key's value may hold."""
+    if "$ref" in schema:
+        return [schema["$ref"].rpartition("/")[2]]
+    inner = [*schema.get("anyOf", []), *schema.get("oneOf", [])]
+    inner += [schema[key] for key in ("items", "additionalProperties") if isinstance(schema.get(key), dict)]
+    return [name for each in inner for name in links(each)]
+
+
+def default(name, schema, required):
+    value = schema.get("default")
+    if name in required:
+        return "required"
+    if value in (None, "", [], {}):
+        return ""
+    return f"`{value:g}`" if isinstance(value, float) else f"`{str(value).lower()}`"
+
+
+def section(title, model, leave_out=()):
+    lines = [f"## {title}", "", " ".join(model["description"].split()), ""]
+    lines += ["| Key | Default | Meaning |", "|---|---|---|"]
+    for name, schema in model["properties"].items():
+        if name in leave_out:
+            continue
+        if "const" in schema:
+            lines.append(f"| `{name}` | required | `{schema['const']}` |")
+            continue
+        choices = [c for each in (schema, *schema.get("anyOf", [])) for c in each.get("enum", [])]
+        words = [schema.get("description", "")]
+        words += [f"One of {', '.join(f'`{choice}`' for choice in choices)}."] if choices else []
+        words += [f"See {', '.join(f'[{n}](#{n.lower()})' for n in links(schema))}."] if links(schema) else []
+        meaning = " ".join(" ".join(words).split())
+        lines.append(f"| `{name}` | {default(name, schema, model.get('required', []))} | {meaning} |")
+    return "\n".join(lines)
+
+
+def reference():
+    parts = [
+        "# Scenario reference",
+        "`make docs` writes this page from `gridtrial schema`. [Scenarios](scenarios.md) explains units and the\n"
+        "keys that all events share: `at`, `after`, `when` and `delay`. Bare times are in seconds.",
+        section("Scenario", SCHEMA),
+    ]
+    queue = [name for schema in SCHEMA["properties"].values() for name in links(schema)]
+    for name in queue:
+        model = SCHEMA["$defs"][name]
+        parts.append(
+            section(name, model, ("at", "after", "when", "delay") if "do" in model["properties"] else ())
+        )
+        found = [link for schema in model["properties"].values() for link in links(schema)]
+        queue += [link for link in dict.fromkeys(found) if link not in queue]
+    return "\n\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(reference())

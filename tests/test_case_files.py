@@ -1,0 +1,165 @@
+"""Readers of raw, dyr, MATPOWER and pandapower files."""
+
+import json
+from contextlib import suppress
+
+import numpy as np
+import pandapower as pp
+import pandapower.networks
+import pytest
+from conftest import CASES, DATA, grid, problems
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gridtrial import InputError
+from gridtrial.grid.transmission.loading import load_case
+from gridtrial.grid.transmission.readers.raw import _Reader
+
+RAW, DYR = (CASES / "wscc9.raw").read_text(), (CASES / "wscc9.dyr").read_text()
+# Anderson and Fouad's solution.
+VOLTAGES = [1.04, 1.025, 1.025, 1.02579, 0.99563, 1.01265, 1.02577, 1.01588, 1.03235]
+MATPOWER = """function mpc = nine
+mpc.version = '2';
+mpc.baseMVA = 100;
+mpc.bus = [
+1 3 0 0 0 0 1 1 0 16.5; 2 2 0 0 0 0 1 1 0 18; 3 2 0 0 0 0 1 1 0 13.8;
+4 1 0 0 0 0 1 1 0 230;  % a comment; with a semicolon
+5, 1, 125, 50, 0, 0, 1, 1, 0, 230;
+6 1 90 30 0 0 1 1 0 230; 7 1 0 0 0 0 1 1 0 230; 8 1 100 35 0 0 1 1 0 230; 9 1 0 0 0 0 1 1 0 230;
+];
+mpc.gen = [
+1 0 0 0 0 1.04 247.5 1; 2 163 0 0 0 1.025 192 1; 3 85 0 0 0 1.025 128 1;
+];
+mpc.branch = [
+4 5 0.01 0.085 0.176 0 0 0 0 0 1; 4 6 0.017 0.092 0.158 0 0 0 0 0 1; 5 7 0.032 0.161 0.306 0 0 0 0 0 1;
+6 9 0.039 0.17 0.358 0 0 0 0 0 1; 7 8 0.0085 0.072 0.149 0 0 0 0 0 1; 8 9 0.0119 0.1008 0.209 0 0 0 0 0 1;
+1 4 0 0.0576 0 0 0 0 1 0 1; 2 7 0 0.0625 0 0 0 0 1 0 1; 3 9 0 0.0586 0 0 0 0 1 0 1;
+];
+"""
+TRIP = {"trip": {"at": 0.5, "do": "trip_generator", "bus": 1}}
+
+
+@pytest.fixture
+def files(tmp_path):
+    def write(case=RAW, dynamics=DYR, name="case.raw"):
+        (tmp_path / name).write_text(case, newline="")
+        (tmp_path / "case.dyr").write_text(dynamics, newline="")
+        return {"case": str(tmp_path / name), "dynamics": str(tmp_path / "case.dyr")}
+
+    return write
+
+
+def voltages(case):
+    return abs(case.tables["nodes"]["voltage"][case.buses["node"]])
+
+
+def test_the_bundled_case_has_the_textbook_numbering_and_solution():
+    case = load_case("wscc9")
+    assert case.loads["bus"].tolist() == [5, 6, 8]
+    np.testing.assert_allclose(voltages(case), VOLTAGES, atol=1e-5)
+
+
+def test_a_matpower_file_of_the_same_system_swings_the_same(run, files):
+    theirs, ours = run(grid(TRIP, 2, **files(MATPOWER, name="nine.m"))), run(grid(TRIP, 2))
+    np.testing.assert_allclose(theirs.transmission, ours.transmission, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_pandapower_file_with_transformers_switches_and_a_static_generator_starts_steady(run, files):
+    net = pandapower.networks.example_simple()
+    pp.runpp(net, numba=False)
+    machines = "".join(f"{bus} 'GENROU' 1 {' '.join(DYR.split()[3:17])} /\n" for bus in (0, 5))
+    assert "give each row of 'ext_grid' an sn_mva" in problems(
+        grid(**files(pp.to_json(net), machines, "net.json"))
+    )
+    net.ext_grid["sn_mva"], net.gen["sn_mva"] = 500, 12
+    result = run(grid(**files(pp.to_json(net), machines, "net.json")))
+    np.testing.assert_allclose(
+        result.transmission.filter(like="v_bus").iloc[-1], net.res_bus.vm_pu, atol=1e-6
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pandapower_buses_go_by_their_names_where_those_are_numbers(files):
+    machines = "\n".join(line for line in DYR.splitlines() if "GENROU" in line)
+    case = load_case(**files(pp.to_json(pandapower.networks.case9()), machines, "net.json"))
+    assert case.loads["bus"].tolist() == [5, 7, 9]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_pandapower_file_cannot_run_code(files, tmp_path):
+    saved = json.loads(pp.to_json(pandapower.networks.case9()))
+    marker = tmp_path / "ran"
+    saved["_object"]["name"] = {"_module": "os", "_class": "system", "_object": f"touch {marker}"}
+    machines = "\n".join(line for line in DYR.splitlines() if "GENROU" in line)
+    assert len(load_case(**files(json.dumps(saved), machines, "net.json")).buses) == 9
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\x1a",
+        lambda text: text.lower(),
+        lambda text: text.replace("'", '"').replace(" /\n", "\n / a remark\n\n"),
+    ],
+)
+def test_files_as_other_programs_save_them_give_the_same_case(files, change):
+    case, clean = load_case(**files(change(RAW), change(DYR))), load_case("wscc9")
+    assert all(np.array_equal(case.tables[name], table) for name, table in clean.tables.items())
+
+
+def test_transformer_data_in_other_units_give_the_same_flow(files):
+    text = (DATA / "mixed" / "mixed.raw").read_text()
+    other = text.replace("205,30,0,'1',1,1,1", "205,30,0,'1',2,2,1")
+    other = other.replace("0.001,0.060,100.0\n0.98,", "0.002,0.120,200.0\n14.7,").replace(
+        "1.0,0\n20,40,0,'1',1,1,1", "220.0,0\n20,40,0,'1',1,3,1"
+    )
+    other = other.replace("0.002,0.110,100.0", f"200000,{abs(0.002 + 0.11j)},100.0")
+    dynamics = (DATA / "mixed" / "mixed.dyr").read_text()
+    np.testing.assert_allclose(
+        voltages(load_case(**files(other, dynamics))), voltages(load_case(**files(text, dynamics)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("125.000", "12x", "case.raw:14: PL should be a number, and is '12X'"),
+        ("    4,    5,'1 '", "    4,   55,'1 '", "case.raw:23: J is bus 55"),
+        (", 33, 0, 1, 60.00", ", 35, 0, 1, 60.00", "case.raw:1: this is PSS/E version 35"),
+        ("125.000", "12500", "the power flow does not converge"),
+        ("0 / END OF FACTS", "'SVC',5\n0 / END OF FACTS", "FACTS data are not supported"),
+        ("16.5000,3", "16.5000,2", "no swing bus"),
+    ],
+)
+def test_a_bad_raw_file_is_refused_with_the_place(files, old, new, expected):
+    assert expected in problems(grid(**files(RAW.replace(old, new))))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("2 'SEXS'", "2 'EXAC4'", "case.dyr:5: the model 'EXAC4' is not supported"),
+        ("3 'TGOV1'", "4 'TGOV1'", "case.dyr:9: the case has no generator '1' at bus 4"),
+        ("3 'TGOV1'", "2 'TGOV1'", "governor is already given at"),
+        ("0.5 0.9 0.0 2.1", "0.5 0.8 0.0 2.1", "generator 2: the power flow needs a valve position of 0.849"),
+        (" -4.0 5.0 /", " -4.0 /", "it takes 6 parameters, and the record has 5"),
+        ("0.12 0.083160", "0.12 0.2", "it needs Xl < X''d"),
+        (DYR.splitlines()[6], "", "add a machine model for the generators at 3"),
+    ],
+)
+def test_bad_machine_data_are_refused_with_the_place(files, old, new, expected):
+    assert expected in problems(grid(**files(dynamics=DYR.replace(old, new))))
+
+
+@given(st.integers(0, len(RAW)), st.integers(0, 60), st.text("0,'/\n-.eQx ", max_size=6))
+def test_a_damaged_raw_file_is_read_or_refused_and_never_crashes(start, length, text):
+    with suppress(InputError):
+        records = _Reader(CASES / "damaged.raw", RAW[:start] + text + RAW[start + length :]).read()
+        assert all({branch.from_bus, branch.to_bus} <= records.buses.keys() for branch in records.branches)
+
+
+def test_matpowers_own_case_runs_with_another_projects_machine_data(run, shared):
+    files = {"case": shared / "cases" / "case9.m", "dynamics": shared / "cases" / "case9_GENROU.dyr"}
+    assert abs(run(grid(**files)).transmission.f_coi_hz - 60).max() < 1e-6

@@ -1,0 +1,43 @@
+"""The docs' examples work, and the reference is current."""
+
+import re
+import runpy
+import shlex
+import subprocess
+
+import pytest
+from conftest import COMMAND, ROOT
+
+import gridtrial
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    pytest.param(language, code, id=f"{page.name}-{number}")
+    for page in PAGES
+    for number, (language, code) in enumerate(re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S))
+]
+
+
+@pytest.mark.parametrize(("language", "code"), EXAMPLES)
+def test_the_example_runs(tmp_path, monkeypatch, language, code):
+    monkeypatch.chdir(tmp_path)
+    if language == "python":
+        exec(code, {})
+        assert list(tmp_path.glob("runs/*/report.html"))
+    elif language == "yaml":
+        (tmp_path / "example.yaml").write_text(code)
+        assert gridtrial.run("example.yaml").summary["events_not_fired"] == []
+    else:
+        for line in code.splitlines():
+            assert subprocess.run([*COMMAND, *shlex.split(line, comments=True)[1:]]).returncode == 0
+
+
+def test_the_reference_is_what_make_docs_writes():
+    reference = runpy.run_path(ROOT / "docs" / "make_reference.py")["reference"]
+    assert (ROOT / "docs" / "reference.md").read_text() == reference() + "\n"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,164 @@
+"""Repeatability, and how runs end when something goes wrong."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from conftest import COMMAND, SHORT_FLOOD, grid
+
+import gridtrial
+from gridtrial.federates.cyber import CyberFederate
+from gridtrial.federates.grid import GridFederate
+from gridtrial.results.spool import Spool
+
+TABLES = ("dataset", "events", "transmission", "network")
+PATIENCE_S = 60  # Only so that a hang fails the test.
+
+
+def assert_same(one, other):
+    assert one.summary == other.summary
+    assert all(getattr(one, name).equals(getattr(other, name)) for name in TABLES)
+
+
+def test_the_same_seed_gives_the_same_tables_in_process_in_processes_and_from_the_folder(run):
+    first = run("sps-firewall", SHORT_FLOOD, seed=7)
+    assert_same(first, run("sps-firewall", SHORT_FLOOD, seed=7))
+    assert_same(first, run("sps-firewall", SHORT_FLOOD, seed=7, processes=True))
+    assert_same(first, run(first.folder / "scenario.yaml"))
+    assert not psutil.Process().children()
+
+
+@pytest.mark.parametrize("mode", [[], ["--processes"]])
+def test_two_runs_at_once_do_not_meet(tmp_path, run, mode):
+    changes = [word for key, value in SHORT_FLOOD.items() for word in ("--set", f"{key}={value}")]
+    commands = [[*COMMAND, "run", "sps-firewall", *changes, "--seed", str(seed), *mode] for seed in (1, 2)]
+    assert [
+        process.wait(PATIENCE_S) for process in [subprocess.Popen(c, cwd=tmp_path) for c in commands]
+    ] == [0, 0]
+    results = [gridtrial.open_run(folder) for folder in (tmp_path / "runs").iterdir()]
+    assert sorted(result.manifest["seed"] for result in results) == [1, 2]
+    for result in results:
+        assert_same(result, run("sps-firewall", SHORT_FLOOD, seed=result.manifest["seed"]))
+
+
+@pytest.mark.parametrize(("federate", "name"), [(GridFederate, "grid"), (CyberFederate, "cyber")])
+def test_a_federate_that_raises_fails_the_run_and_leaves_what_was_done(run, monkeypatch, federate, name):
+    turn = federate.turn
+    monkeypatch.setattr(
+        federate, "turn", lambda self, step, inbox: 1 / 0 if step == 150 else turn(self, step, inbox)
+    )
+    with pytest.raises(
+        gridtrial.RunError, match=rf"the {name} federate failed at 5\.000 s: ZeroDivisionError"
+    ) as caught:
+        run("sps-firewall", SHORT_FLOOD)
+    partial = gridtrial.open_run(caught.value.folder)
+    assert partial.manifest["status"] == "failed" and partial.outcome is None
+    assert len(partial.dataset) == 150 and "load_shed" in partial.events.kind.tolist()
+    assert "ZeroDivisionError" in partial.report.read_text()
+    monkeypatch.undo()
+    assert run(grid(duration=1)).outcome == "stable"
+
+
+def test_a_full_disk_at_the_last_write_is_not_a_complete_run(run, monkeypatch):
+    def full(self):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Spool, "close", full)
+    with pytest.raises(gridtrial.RunError, match="No space left on device"):
+        run(grid(duration=1))
+
+
+@pytest.mark.parametrize("stick", ["time.sleep(1000)", "while True: pass"])
+def test_a_federate_that_sticks_in_process_is_named_and_the_program_still_exits(tmp_path, stick):
+    program = f"""
+import sys, time
+from gridtrial.cli import main
+from gridtrial.federates.cyber import CyberFederate
+turn = CyberFederate.turn
+def sticky(self, step, inbox):
+    if step == 900:
+        {stick}
+    return turn(self, step, inbox)
+CyberFederate.turn = sticky
+sys.exit(main(["run", "sps-baseline", "--out", "out", "--set", "stall_timeout=1"]))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE_S
+    )
+    assert done.returncode == 1 and "the cyber federate is stuck at 30.000 s" in done.stderr
+    partial = gridtrial.open_run(tmp_path / "out")
+    assert len(partial.transmission) == 901 and len(partial.dataset) > 850
+
+
+class LongRun:
+    """A run that is well under way."""
+
+    def __init__(self, folder, *options):
+        self.folder = folder / "out"
+        command = [*COMMAND, "run", "sps-baseline", "--out", self.folder, "--set", "duration=10 h", *options]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+        spool, deadline = self.folder / "partial" / "dataset.arrows", time.monotonic() + PATIENCE_S
+        while not (spool.exists() and spool.stat().st_size > 600_000):
+            assert self.process.poll() is None and time.monotonic() < deadline
+            time.sleep(0.05)
+        self.children = psutil.Process(self.process.pid).children()
+
+    def federate(self, name):
+        return next(child for child in self.children if name in child.cmdline())
+
+    def finish(self, status):
+        """Returns the exit status and the message."""
+        _, message = self.process.communicate(timeout=PATIENCE_S)
+        deadline = time.monotonic() + PATIENCE_S
+        while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in self.children):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert json.loads((self.folder / "manifest.json").read_text())["status"] == status
+        partial = gridtrial.open_run(self.folder)
+        assert len(partial.dataset) > 500 and len(partial.transmission) > 500 and partial.outcome is None
+        assert "Traceback" not in message
+        return self.process.returncode, message
+
+
+@pytest.mark.parametrize("name", ["grid", "cyber"])
+def test_a_killed_federate_is_named(tmp_path, name):
+    long = LongRun(tmp_path, "--processes")
+    long.federate(name).kill()
+    status, message = long.finish("failed")
+    assert status == 1 and f"the {name} federate failed" in message and "SIGKILL" in message
+
+
+def test_a_frozen_federate_is_named(tmp_path):
+    long = LongRun(tmp_path, "--processes", "--set", "stall_timeout=1")
+    long.federate("cyber").suspend()
+    status, message = long.finish("failed")
+    assert status == 1 and "the cyber federate is stuck" in message
+
+
+@pytest.mark.parametrize("mode", [[], ["--processes"]])
+def test_ctrl_c_ends_the_run(tmp_path, mode):
+    long = LongRun(tmp_path, *mode)
+    os.killpg(long.process.pid, signal.SIGINT)
+    status, message = long.finish("interrupted")
+    assert status == 130 and "Interrupted" in message
+
+
+def test_a_running_folder_is_protected_and_listens_only_on_loopback_and_survives_a_kill(tmp_path):
+    long = LongRun(tmp_path, "--processes")
+    sockets = [
+        c for process in [psutil.Process(long.process.pid), *long.children] for c in process.net_connections()
+    ]
+    try:
+        assert sockets and all(connection.laddr.ip == "127.0.0.1" for connection in sockets)
+        with pytest.raises(gridtrial.InputError, match="another run is writing"):
+            gridtrial.run("sps-baseline", out=long.folder, overwrite=True)
+        with pytest.raises(gridtrial.InputError, match="still going"):
+            gridtrial.open_run(long.folder)
+    finally:
+        long.process.kill()
+    assert long.finish("interrupted")[0] == -signal.SIGKILL

@@ -1,0 +1,91 @@
+"""The report: its lines, and the page in a browser."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import grid
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gridtrial
+from gridtrial.results.report.series import MAX_POINTS, changes, thin
+
+HOSTILE = "</script><img src=x onerror=alert(1)>"
+
+
+@given(st.integers(1, 200_000), st.integers(0, 1000))
+def test_thinning_keeps_the_ends_the_extremes_and_a_gap(size, seed):
+    random = np.random.default_rng(seed)
+    values = random.normal(size=size + 1)
+    values[gap := random.integers(size)] = np.nan
+    kept = thin(values)
+    assert len(kept) <= MAX_POINTS + 2
+    assert {0, size, gap, np.nanargmin(values), np.nanargmax(values)} <= set(kept)
+
+
+@given(st.lists(st.sampled_from([0.0, 1.0, 2.0]), min_size=1))
+def test_leaving_out_repeats_draws_the_same_line(values):
+    kept = changes(np.array(values))
+    assert np.interp(range(len(values)), kept, np.array(values)[kept]).tolist() == values
+
+
+def test_the_page_tells_the_story_and_needs_no_network(bundled):
+    page = re.sub(r"<script>.*?</script>", "", bundled["sps-firewall"].report.read_text(), flags=re.S)
+    for words in (
+        "the trip is confirmed",
+        "sends the shed command",
+        "dropped at the full queue from core to substation_b",
+        "gets the rule: deny all from attacker",
+        "(try 3)",
+        "is shed at bus 5",
+    ):
+        assert words in page
+    assert "http" not in page and "<script" not in page
+
+
+def test_users_text_stays_text(tmp_path):
+    run = gridtrial.run(grid(duration=1) | {"description": HOSTILE}, out=tmp_path / "<b>bold")
+    gridtrial.report(run, run, out=tmp_path / "both.html")
+    assert HOSTILE not in run.report.read_text() and "&lt;img src=x" in run.report.read_text()
+    assert "<b>bold" not in (tmp_path / "both.html").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_a_browser_draws_all_five_panels_without_an_error(bundled, tmp_path):
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]
+    flags += [
+        "--disable-component-update",
+        "--disable-sync",
+        f"--user-data-dir={tmp_path}",
+        "--enable-logging=stderr",
+    ]
+    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    command = [
+        "chromium",
+        *flags,
+        "--virtual-time-budget=3000",
+        "--dump-dom",
+        bundled["sps-dos"].report.as_uri(),
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    drawn = re.sub(r"<script>.*?</script>", "", done.stdout, flags=re.S)
+    for title in (
+        "Frequency (Hz)",
+        "Voltage (pu)",
+        "Round trip (ms)",
+        "Queue (packets)",
+        "Drops (packets/s)",
+    ):
+        assert f">{title}</text>" in drawn
+    assert drawn.count('class="js-line"') >= 15
+    assert "CONSOLE" not in done.stderr
