@@ -44,9 +44,9 @@ def section(title, model, leave_out=()):
 def reference():
     parts = [
         "# Scenario reference",
-        "`make docs` writes this page from `gridtrial schema`. [Scenarios](scenarios.md) explains units and the\n"
-        "keys that all events share: `at`, `after`, `when` and `delay`. Bare times are in seconds.",
-        section("Scenario", SCHEMA),
+        "`make docs` writes this page from `gridtrial schema`. [Scenarios](scenarios.md) explains units\n"
+        "and the keys that all events share: `at`, `after`, `when` and `delay`. Bare times are in seconds.",
+        section("Scenario", SCHEMA | {"required": ["duration"]}),
     ]
     queue = [name for schema in SCHEMA["properties"].values() for name in links(schema)]
     for name in queue:

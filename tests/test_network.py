@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gridtrial.core.clock import Clock, ns
 from gridtrial.network.address import UDP, Address
-from gridtrial.network.settings import Network
+from gridtrial.network.settings import Network, Stream
 from gridtrial.network.simulator import Simulator
 
 
@@ -158,3 +158,19 @@ def test_a_lane_is_a_drop_tail_queue(capacity, arrivals):
             expected.append((number, finishes_us[-1] + 300))
     clock.run(ns(1), network.deliver_one)
     assert got == expected
+
+
+def test_over_seeds_a_packet_at_a_fixed_time_gets_into_a_full_queue_once_in_the_overload():
+    links = {
+        "fast": {"between": ["attacker", "a"], "bandwidth": "10 Gbit/s"},
+        "slow": {"between": ["a", "b"], "bandwidth": "1 Mbit/s", "queue": 5},
+    }
+    settings, got = Network(hosts=["attacker", "b"], routers=["a"], links=links), []
+    for seed in range(1000):
+        network = Simulator(settings, Clock(), [], seed)
+        network.receivers["b"] = lambda address, payload: got.append(payload)
+        network.start_stream("flood", "attacker", Stream(rate="20 Mbit/s", targets="b"), hostile=True)
+        network.clock.run(ns(0.103), network.deliver_one)
+        network.send(network.channel(Address("attacker", "b", UDP, 1, 1)), seed, 100)
+        network.clock.run(ns(0.2), network.deliver_one)
+    assert len(got) == pytest.approx(1000 / 20, abs=20)

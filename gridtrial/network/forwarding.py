@@ -128,6 +128,10 @@ def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
     packet.flow, packet.luck, packet.size, packet.protocol = flow_index, _random_bits(flow), flow.size, UDP
     packet.source, packet.source_port = flow.source, FLOW_SOURCE_PORT
     packet.destination, packet.destination_port = flow.destination, flow.port
+    if flow.sent == 0 and flow.poisson:
+        # A saturated link ticks like a clock from its first packet on. If that were a whole one, every
+        # seed would tick in the same phase, and a command would be lucky at all seeds or at none.
+        packet.size = 1 + int(flow.size * _uniform(flow))
     flow.sent += 1
     fate, place = _forward(fabric, flow.source, slot, now_ns)
     return slot, fate, place

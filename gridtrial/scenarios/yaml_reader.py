@@ -17,6 +17,12 @@ from gridtrial.scenarios.tree import MAX_DEPTH, Node
 MAX_FILE_BYTES = 2_000_000
 MAX_VALUES = 300_000  # With aliases expanded.
 NULLS = ("", "~", "null", "Null", "NULL")
+SYNTAX_ADVICE = {
+    b"\t": "indent with spaces, not tabs",
+    b"\xc2\xa0": "replace the no-break spaces with plain ones",
+    b"```": "remove the Markdown fence",
+    b"": "check the indentation, brackets and quotes",
+}
 
 
 def read_file(path: Path, problems: list[str]) -> Node:
@@ -56,8 +62,8 @@ class _Reader:
     def describe(self, error: yaml.MarkedYAMLError, content: bytes) -> str:
         line = error.problem_mark.line if error.problem_mark else 0
         context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        tabbed = b"\t" in b"".join(content.splitlines()[line : line + 1])
-        advice = "indent with spaces, not tabs" if tabbed else "check the indentation, brackets and quotes"
+        text = b"".join(content.splitlines()[max(line - 1, 0) : line + 1])
+        advice = next(words for sign, words in SYNTAX_ADVICE.items() if sign in text)
         return f"{self.place(line)}: is not valid YAML ({error.problem}{context}): {advice}"
 
     def node(self, event: Any, depth: int) -> Node:

@@ -43,5 +43,5 @@ def _eliminations(triangle: coo_array) -> Table:
     entries: Table = np.zeros(triangle.nnz, ELIMINATION)
     entries["target"], entries["source"], entries["factor"] = triangle.row, triangle.col, triangle.data
     entries = entries[triangle.row != triangle.col]
-    entries = entries[np.argsort(entries["source"], kind="stable")]
-    return entries
+    in_order: Table = entries[np.argsort(entries["source"], kind="stable")]
+    return in_order

@@ -4,7 +4,7 @@ from typing import Any
 
 from gridtrial.results.report.panels import Panel
 
-PANEL_PX = 175
+PANEL_PX = 195
 GAP = 0.12  # Of a panel's height.
 
 
@@ -22,9 +22,9 @@ def stack(panels: list[Panel], shapes: list[dict[str, Any]], panel_px: int = PAN
     }
     data = []
     for number, panel in enumerate(panels, start=1):
-        top, bottom = 1 - (number - 1) / len(panels), 1 - (number - GAP) / len(panels)
+        top, bottom = (1 - edge / (len(panels) - GAP) for edge in (number - 1, number - GAP))
         layout[_id("yaxis", number)] = (
-            grid | panel.axis | {"title": {"text": panel.title}, "domain": [bottom, top]}
+            grid | panel.axis | {"title": {"text": panel.title}, "domain": [max(bottom, 0), top]}
         )
         layout[_id("legend", number)] = {"x": 1.01, "y": top, "yanchor": "top", "font": {"size": 11}}
         if len(panel.traces) > 6:
