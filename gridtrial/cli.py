@@ -27,7 +27,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def _list(arguments: argparse.Namespace) -> None:
     for name, description in gridtrial.list_scenarios().items():
-        print(f"{name:<14}{description}")
+        print(f"{name:<19}{description}")
 
 
 def _init(arguments: argparse.Namespace) -> None:

@@ -62,15 +62,15 @@ def show_run(run: "Run") -> None:
     figures |= {"Results": short(run.folder), "Report": short(run.report)}
     for name, value in figures.items():
         if value != "-":
-            console.print(f"  {name:<17}{value}")
+            console.print(f"  {name:<20}{value}")
     for caution in cautions(run):
         console.print(f"Note: {caution}", style="yellow")
 
 
 def show_comparison(runs: list["Run"]) -> None:
-    from gridtrial.results.headlines import headlines
+    from gridtrial.results.headlines import compared
 
-    rows = [headlines(run) for run in runs]
+    rows = compared(runs)
     table = Table(box=None, pad_edge=False)
     table.add_column("Run", no_wrap=True)
     for name in rows[0]:

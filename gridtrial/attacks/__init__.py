@@ -1,5 +1,7 @@
 """Attacks, as scenario events. A new one is a file here and a name in `ATTACKS`."""
 
+from gridtrial.attacks.campaign import Campaign
 from gridtrial.attacks.flood import Flood
+from gridtrial.attacks.integrity import Pulse, Ramp, Scale
 
-ATTACKS = (Flood,)
+ATTACKS = (Flood, Pulse, Ramp, Scale, Campaign)

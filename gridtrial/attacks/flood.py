@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Literal
 
 from gridtrial.core.events import LastingEvent
+from gridtrial.core.marks import Mark
 from gridtrial.network.events import NetworkEvent
 from gridtrial.network.settings import Host, Port, Stream
 from gridtrial.protocols import dnp3
@@ -25,6 +26,7 @@ class Flood(NetworkEvent, LastingEvent, Stream):
 
     def start(self, network: "Simulator", source: str) -> None:
         network.start_stream(f"events.{source}", self.source, self, hostile=True)
+        network.marks.add(Mark(source, self.do, hostile=True, location="network", touched=True))
         each = " each" if len(self.targets) > 1 else ""
         network.tell(
             source, "attack_started", f"{self.source} floods {', '.join(self.targets)} at {self.rate}{each}"
@@ -32,4 +34,5 @@ class Flood(NetworkEvent, LastingEvent, Stream):
 
     def stop(self, network: "Simulator", source: str) -> None:
         network.stop_stream(f"events.{source}")
+        network.marks.end(source)
         network.tell(source, "attack_ended", f"{self.source} stops flooding")

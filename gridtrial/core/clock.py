@@ -1,6 +1,7 @@
 """Simulated time: integer nanoseconds, so that rounding never decides what is simultaneous."""
 
 import heapq
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from itertools import count
@@ -16,6 +17,11 @@ def ns(seconds: float) -> int:
 def exact(value: float) -> Fraction:
     """The simple fraction that a rate or a period stands for, such as 1/30."""
     return Fraction(value).limit_denominator(100_000)
+
+
+def common_part(periods: list[Fraction]) -> Fraction:
+    """The longest time that goes into each of these a whole number of times."""
+    return Fraction(math.gcd(*(p.numerator for p in periods)), math.lcm(*(p.denominator for p in periods)))
 
 
 class Ticks:

@@ -60,7 +60,7 @@ def _check_name(name: str) -> str:
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int) else value
 
 
 def _as_text(value: Any) -> Any:

@@ -76,6 +76,12 @@ PerUnit = Annotated[float, Field(ge=0), _quantity({"pu": 1, "%": 0.01}), _NUMBER
 Hertz = Annotated[float, Field(ge=0), _quantity({"Hz": 1, "mHz": 1e-3, "hz": 1, "/s": 1}), _NUMBER_OR_TEXT]
 Degrees = Annotated[float, Field(ge=0), _quantity({"deg": 1, "rad": 180 / math.pi}), _NUMBER_OR_TEXT]
 Megawatts = Annotated[float, Field(ge=0), _quantity({"MW": 1, "kW": 1e-3, "GW": 1e3}), _NUMBER_OR_TEXT]
+_KILO = {"kW": 1, "W": 1e-3, "MW": 1e3, "kw": 1}
+SignedKilowatts = Annotated[float, _quantity(_KILO), _NUMBER_OR_TEXT]
+Kilowatts = Annotated[float, Field(ge=0), _quantity(_KILO), _NUMBER_OR_TEXT]
+KilowattHours = Annotated[
+    float, Field(ge=0), _quantity({f"{u}h": k for u, k in _KILO.items()}), _NUMBER_OR_TEXT
+]
 Bandwidth = Annotated[float, Field(ge=1200, le=1e11), _quantity(_BITS), _NUMBER_OR_TEXT]
 Bytes = Annotated[int, BeforeValidator(partial(_whole, {"B": 1, "bytes": 1, "kB": 1e3})), _NUMBER_OR_TEXT]
 

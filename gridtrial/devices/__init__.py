@@ -1,10 +1,13 @@
 """What runs on hosts. A new device is a file here and a name in `DEVICES`."""
 
+from gridtrial.devices.aggregator import Aggregator
+from gridtrial.devices.inverter import Inverter
 from gridtrial.devices.pdc import Pdc
 from gridtrial.devices.pmu import Pmus
 from gridtrial.devices.probe import Probe
 from gridtrial.devices.relay import Relay
 from gridtrial.devices.sps import Sps
 from gridtrial.devices.traffic import Traffic
+from gridtrial.devices.volt_watt import VoltWatt
 
-DEVICES = (Pmus, Pdc, Sps, Relay, Probe, Traffic)
+DEVICES = (Pmus, Pdc, Sps, Relay, Probe, Traffic, Inverter, VoltWatt, Aggregator)

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from gridtrial.core.clock import Clock
+from gridtrial.core.clock import Clock, Ticks
 from gridtrial.core.settings import Settings
 from gridtrial.core.timeline import Entry, Timeline
+from gridtrial.grid.feeder.readings import FeederReadings
+from gridtrial.grid.feeder.settings import Feeder
 from gridtrial.grid.transmission.events import GridEvent
 from gridtrial.grid.transmission.readings import Meter, Readings
+from gridtrial.network.signals import Signal
 
 if TYPE_CHECKING:
     from gridtrial.network.host import Host
@@ -26,12 +30,18 @@ class World:
     seed: int
     clock: Clock
     timeline: Timeline
-    hosts: Mapping[str, "Host"]
     readings: Readings
     actuate: Callable[[GridEvent, str], None]
     """Makes the grid do this now, in the name of this source."""
     settings: Devices
     devices: dict[str, "Device"] = field(default_factory=dict)
+    hosts: Mapping[str, "Host"] = field(default_factory=dict)
+    # These are set only where the scenario has a feeder.
+    feeder: FeederReadings = field(init=False)
+    feeder_ticks: Ticks = field(init=False)
+    """The instants at which its readings are fresh."""
+    set_power: Callable[[int, float], None] = field(init=False)
+    """Gives the BESS of this number a set point now, in kW."""
 
 
 class Device:
@@ -47,6 +57,10 @@ class Device:
     def observe(self, times_ns: list[int]) -> Columns:
         """Its columns of the data set at these instants, which follow those of the last call."""
         return {}
+
+    def owner(self) -> str:
+        """The area or host whose data its columns are."""
+        return str(getattr(self.world.settings[self.name], "host", self.name))
 
     def summary(self) -> dict[str, Any]:
         return {}
@@ -67,6 +81,14 @@ class DeviceSettings(Settings):
     def sample_rates(self) -> list[int]:
         """How many times a second it reads its meters."""
         return []
+
+    def feeder_periods(self) -> list[Fraction]:
+        """How often it needs fresh readings of the feeder, in seconds."""
+        return []
+
+    def signals(self, devices: Devices, feeder: Feeder | None) -> dict[str, Signal]:
+        """The numbers that it sends or asks for, by the names that attacks use."""
+        return {}
 
     def claims(self) -> list[str]:
         """What no other device may also have, such as a port."""

@@ -9,6 +9,7 @@ from gridtrial.core.settings import Settings
 from gridtrial.core.units import Count, Period
 from gridtrial.devices.base import Device
 from gridtrial.devices.relay import BREAKER_POINT, Relay
+from gridtrial.network.signals import Change
 from gridtrial.protocols import dnp3, dnp3_link
 from gridtrial.protocols.framing import FrameError
 
@@ -25,6 +26,21 @@ class Retry(Settings):
     """The wait for a reply. The master then resets the connection, opens another and tries again."""
     attempts: Annotated[Count, Field(ge=1, le=1000)] = 5
     """Before it gives up."""
+
+
+def rewrite_on_time(data: bytes, change: Change) -> bytes | None:
+    """Changes the one number in a command, the length of its pulse in ms, and mends the checksums."""
+    fragments = dnp3_link.Reader().feed(data)
+    if len(fragments) != 1:
+        return None
+    source, destination, fragment = fragments[0]
+    request = dnp3.decode(fragment)
+    controls = [
+        control._replace(on_ms=round(min(max(change(control.on_ms), 0), 2**32 - 1)))
+        for control in dnp3.decode_controls(request.objects)
+    ]
+    writer = dnp3_link.Writer(source, from_master=True, sequence=dnp3_link.first_sequence(data))
+    return writer.write(destination, dnp3.encode(request._replace(objects=dnp3.encode_controls(controls))))
 
 
 class Master:

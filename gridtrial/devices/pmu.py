@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from numpy.random import Generator
@@ -12,16 +13,25 @@ from gridtrial.core.seeds import stream
 from gridtrial.core.settings import Name, Settings, refers_to
 from gridtrial.core.units import Count, Degrees, Hertz, Share
 from gridtrial.devices.base import EPOCH_S, Device, Devices, DeviceSettings, World
+from gridtrial.grid.feeder.settings import Feeder
 from gridtrial.grid.transmission.events import check_branch
 from gridtrial.grid.transmission.readings import Meter
 from gridtrial.grid.transmission.settings import Bus, Identifier
 from gridtrial.network.address import Address
 from gridtrial.network.settings import Host
+from gridtrial.network.signals import Change, Signal
 from gridtrial.protocols import c37118
-from gridtrial.protocols.framing import FrameError
+from gridtrial.protocols.framing import FrameError, change_float32
 
 PHASORS = tuple(c37118.Phasor(f"{kind}{phase}", kind == "I") for kind in "VI" for phase in "ABC")
 PHASE_SHIFTS_RAD = (0, -math.tau / 3, math.tau / 3)
+STATUS_BYTES = 2
+# What attacks can name, and where its floats are in a data frame.
+QUANTITIES: dict[str, tuple[int, ...]] = {
+    "voltage": (0, 2, 4), "voltage_angle": (1, 3, 5), "current": (6, 8, 10), "current_angle": (7, 9, 11),
+    "frequency": (12,), "rocof": (13,),
+    **{f"{p.name.lower()}_{part}": (2 * i + j,) for i, p in enumerate(PHASORS) for j, part in enumerate(("mag", "ang"))},
+}  # fmt: skip
 NOISE_BLOCK = 256
 SILENT = 1e-6  # volts or amperes
 
@@ -90,6 +100,32 @@ class Pmus(DeviceSettings):
 
     def routes(self, devices: Devices) -> list[tuple[str, str]]:
         return [(site.host, devices[self.to].host) for site in self.sites.values()]
+
+    def signals(self, devices: Devices, feeder: Feeder | None) -> dict[str, Signal]:
+        pdc = devices[self.to]
+        return {
+            f"{name}.{quantity}": Signal(
+                site.host,
+                pdc.host,
+                pdc.port,
+                partial(_rewrite, idcode, fields),
+                "transmission",
+                1 if "ang" in quantity else None,
+            )
+            for idcode, name in enumerate(streams_to(self.to, devices), start=1)
+            if (site := self.sites.get(name))
+            for quantity, fields in QUANTITIES.items()
+        }
+
+
+def _rewrite(idcode: int, fields: tuple[int, ...], data: bytes, change: Change) -> bytes | None:
+    frame = c37118.decode(data)
+    if frame.kind != c37118.Kind.DATA or frame.idcode != idcode:
+        return None
+    body = frame.body
+    for index in fields:
+        body = change_float32(body, STATUS_BYTES + 4 * index, change)
+    return c37118.encode(*frame._replace(body=body))  # With a new checksum.
 
 
 def streams_to(pdc: str, devices: Devices) -> dict[str, Pmus]:

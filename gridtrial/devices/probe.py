@@ -1,14 +1,12 @@
 """Round-trip time probes, by ICMP echo."""
 
 import math
-from bisect import bisect_right
 from typing import Any, Literal
-
-import numpy as np
 
 from gridtrial.core.clock import ns
 from gridtrial.core.units import Period
 from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, World
+from gridtrial.devices.held import Held
 from gridtrial.network.settings import Host, Hosts
 
 # Round-trip time and its variation in ms, and whether the last probe timed out.
@@ -41,15 +39,10 @@ class Probe(DeviceSettings):
 
 class _Target:
     def __init__(self) -> None:
-        self.times_ns = [-1]
-        self.results = [_NO_ANSWER_YET]
+        self.results = Held(_NO_ANSWER_YET)
         self.last_ms: float | None = None
         self.variation_ms = 0.0
         self.replies = self.timeouts = 0
-
-    def record(self, now_ns: int, result: tuple[float, float, bool]) -> None:
-        self.times_ns.append(now_ns)
-        self.results.append(result)
 
 
 class _Prober(Device):
@@ -68,7 +61,7 @@ class _Prober(Device):
 
         def time_out() -> None:
             target.timeouts += 1
-            target.record(self.clock.now_ns, _TIMED_OUT)
+            target.results.record(self.clock.now_ns, _TIMED_OUT)
 
         def reply() -> None:
             if self.clock.now_ns - sent_ns >= timeout_ns:
@@ -79,7 +72,7 @@ class _Prober(Device):
                 target.variation_ms += (abs(rtt_ms - target.last_ms) - target.variation_ms) / 4
             target.last_ms = rtt_ms
             target.replies += 1
-            target.record(self.clock.now_ns, (rtt_ms, target.variation_ms, False))
+            target.results.record(self.clock.now_ns, (rtt_ms, target.variation_ms, False))
 
         timer = self.clock.after(timeout_ns, time_out)
         self.world.hosts[self._settings.host].ping(name, reply)
@@ -87,11 +80,9 @@ class _Prober(Device):
     def observe(self, times_ns: list[int]) -> Columns:
         columns = {}
         for name, target in self._targets.items():
-            held = np.array(target.results)[np.searchsorted(target.times_ns, times_ns, side="right") - 1]
-            columns[f"cyber_{name}_rtt_ms"], columns[f"cyber_{name}_rtt_var_ms"] = held[:, 0], held[:, 1]
-            columns[f"timeout_{name}"] = held[:, 2].astype(bool)
-            used = bisect_right(target.times_ns, times_ns[-1]) - 1 if times_ns else 0
-            del target.times_ns[:used], target.results[:used]
+            rtt_ms, variation_ms, timed_out = target.results.take(times_ns)
+            columns[f"cyber_{name}_rtt_ms"], columns[f"cyber_{name}_rtt_var_ms"] = rtt_ms, variation_ms
+            columns[f"timeout_{name}"] = timed_out.astype(bool)
         return columns
 
     def summary(self) -> dict[str, Any]:

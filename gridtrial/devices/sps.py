@@ -11,9 +11,11 @@ from gridtrial.core.errors import suggest
 from gridtrial.core.settings import ONE_OR_MORE, Name, refers_to
 from gridtrial.core.units import Count, Megawatts, Seconds
 from gridtrial.devices.base import Device, Devices, DeviceSettings, World
-from gridtrial.devices.master import Master, Retry
+from gridtrial.devices.master import Master, Retry, rewrite_on_time
 from gridtrial.devices.pdc import MISSING, Concentrator, Sample
 from gridtrial.devices.pmu import streams_to
+from gridtrial.grid.feeder.settings import Feeder
+from gridtrial.network.signals import Signal
 
 
 class Sps(DeviceSettings):
@@ -41,6 +43,12 @@ class Sps(DeviceSettings):
 
     def routes(self, devices: Devices) -> list[tuple[str, str]]:
         return [(devices[self.pdc].host, devices[relay].host) for relay in self.relays]
+
+    def signals(self, devices: Devices, feeder: Feeder | None) -> dict[str, Signal]:
+        return {
+            f"{relay}.on_time": Signal(*ends, devices[relay].port, rewrite_on_time, "transmission")
+            for relay, ends in zip(self.relays, self.routes(devices), strict=True)
+        }
 
     def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
         sites = streams_to(self.pdc, devices)

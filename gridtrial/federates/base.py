@@ -1,6 +1,7 @@
 """What a federate is, and which ones a scenario has."""
 
-from collections.abc import Iterator
+import struct
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -8,7 +9,9 @@ from gridtrial.core.clock import Ticks, ns
 from gridtrial.scenarios.loading import Checked
 from gridtrial.scenarios.model import Scenario
 
-GRID, CYBER = "grid", "cyber"
+GRID, FEEDER, CYBER = TURN_ORDER = "grid", "feeder", "cyber"
+DOWN = struct.Struct("<ddd")  # To the feeder: the bus's voltage in pu, its frequency, and the share not shed.
+UP = struct.Struct("<dd")  # From the feeder: MW and Mvar, of all its copies.
 
 Mail = dict[str, bytes]  # One packed message for, or from, each peer.
 
@@ -20,7 +23,10 @@ class Steps(Ticks):
         super().__init__(scenario.step_s())
         self.end_ns = ns(scenario.duration)
         self.count = self.count_before(self.end_ns)
-        self.per_row = int(scenario.row_period_s() / self.period_s)
+        self.per_row = self.per(scenario.row_period_s())
+
+    def per(self, period_s: Fraction) -> int:
+        return int(period_s / self.period_s)
 
     def start_ns(self, step: int) -> int:
         return min(self.time_ns(step), self.end_ns)
@@ -28,7 +34,14 @@ class Steps(Ticks):
 
 class Federate(Protocol):
     def turn(self, step: int, inbox: Mail) -> Mail:
-        """Called for each step, and once more, with `Steps.count`, to finish. That turn sends nothing."""
+        """Called for each step, and once more, with `Steps.count`, to finish. That turn sends nothing.
+
+        The inbox has this step's mail from peers that come earlier in TURN_ORDER, and the last step's
+        from those that come later.
+        """
+
+    def reached_ns(self) -> int:
+        """How far it has got. Another thread calls this, to tell a long turn from a stuck one."""
 
     def summary(self) -> dict[str, Any]:
         """Its part of summary.json, after the last turn."""
@@ -39,16 +52,19 @@ class Federate(Protocol):
 
 class Role(NamedTuple):
     name: str
-    leads: bool
-    """A leader takes its turn first in each step, and hears its peers' answers in the next."""
     peers: tuple[str, ...]
 
 
-def roles(scenario: Scenario) -> Iterator[Role]:
+def roles(scenario: Scenario) -> list[Role]:
     """The cyber federate is always there, because it also runs the scenario's events."""
-    grids = (GRID,) if scenario.transmission else ()
-    yield from (Role(name, True, (CYBER,)) for name in grids)
-    yield Role(CYBER, False, grids)
+    links = [(GRID, CYBER)] if scenario.transmission else []
+    if scenario.feeder:
+        links += [(FEEDER, CYBER), (GRID, FEEDER)] if scenario.feeder.coupling else [(FEEDER, CYBER)]
+    peers = {
+        name: tuple(peer for link in links if name in link for peer in link if peer != name)
+        for name in TURN_ORDER
+    }
+    return [Role(name, peers[name]) for name in TURN_ORDER if peers[name] or name == CYBER]
 
 
 def build_federate(name: str, checked: Checked, folder: Path) -> Federate:
@@ -57,6 +73,10 @@ def build_federate(name: str, checked: Checked, folder: Path) -> Federate:
         from gridtrial.federates.grid import GridFederate
 
         return GridFederate(checked, folder)
+    if name == FEEDER:
+        from gridtrial.federates.feeder import FeederFederate
+
+        return FeederFederate(checked, folder)
     from gridtrial.federates.cyber import CyberFederate
 
     return CyberFederate(checked, folder)

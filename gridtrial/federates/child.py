@@ -45,7 +45,7 @@ class Child:
 
     def report(self) -> None:
         with suppress(BrokenPipeError), open(self.reports, "w", closefd=False) as pipe:
-            print(json.dumps(asdict(self.progress)), file=pipe)
+            print(json.dumps(asdict(self.member.poll() if self.member else self.progress)), file=pipe)
 
     def serve(self, folder: Path) -> None:
         core_options = sys.stdin.readline().strip()

@@ -14,7 +14,7 @@ class InProcess:
     def __init__(self, checked: Checked, folder: Path) -> None:
         self.changed = threading.Event()
         self._checked, self._folder = checked, folder
-        self._roles = list(roles(checked.scenario))
+        self._roles = roles(checked.scenario)
         self._progress = {role.name: Progress(role.name) for role in self._roles}
         self._members: list[Member] = []
         self._parts: list[Core | Broker] = []
@@ -33,12 +33,11 @@ class InProcess:
         for role, federate in zip(self._roles, federates, strict=True):
             member = Member(role, federate, Steps(self._checked.scenario), core, self.changed)
             self._members.append(member)
-            self._progress[role.name] = member.progress
         for member in self._members:
             member.start()
 
     def poll(self) -> list[Progress]:
-        return list(self._progress.values())
+        return [member.poll() for member in self._members] or list(self._progress.values())
 
     def close(self) -> None:
         for member in self._members:

@@ -15,11 +15,11 @@ from typing import Any
 
 from gridtrial.core.clock import SECOND_NS
 from gridtrial.core.errors import GridtrialError, SimulationError
-from gridtrial.federates.base import Federate, Mail, Role, Steps
+from gridtrial.federates.base import TURN_ORDER, Federate, Mail, Role, Steps
 from gridtrial.federates.bindings import Core, call, check, ffi, lib, new_error
 
-# A follower's HELICS time lies just after the instant, so that it hears the leaders first.
-FOLLOWER_OFFSET_S = 1e-6
+# Each federate's HELICS time lies this much after the one before it, so that they take turns.
+TURN_OFFSET_S = 1e-6
 CLOSE_WAIT_S = 0.75
 _HEADER = struct.Struct("<q16p")  # The step, and the sender's name.
 
@@ -31,6 +31,7 @@ class Progress:
     name: str
     ready: bool = False
     step: int = 0
+    reached_ns: int = 0
     busy: bool = False
     """Whether it is in its own code, and not waiting for others."""
     frozen: bool = False
@@ -59,8 +60,10 @@ class Member:
     ) -> None:
         """`changed` is set when it ends."""
         self.progress = Progress(role.name, ready=True)
-        self._role, self._federate, self._steps, self._changed = role, federate, steps, changed
-        self._offset_s = 0 if role.leads else FOLLOWER_OFFSET_S
+        self._federate, self._steps, self._changed = federate, steps, changed
+        place = TURN_ORDER.index(role.name)
+        self._offset_s = place * TURN_OFFSET_S
+        self._later_peers = {peer for peer in role.peers if TURN_ORDER.index(peer) > place}
         self._addresses = {peer: peer.encode() for peer in role.peers}
         self._name, self._thread = role.name.encode(), 0
         self._lock, self._stopping, self._error = threading.Lock(), False, new_error()
@@ -85,6 +88,10 @@ class Member:
     def start(self) -> None:
         """Returns at once. The turns run on the core's thread."""
         call("helicsFederateEnterInitializingMode", self._handle)
+
+    def poll(self) -> Progress:
+        self.progress.reached_ns = self._federate.reached_ns()
+        return self.progress
 
     def stop(self) -> None:
         self._stopping = True
@@ -132,10 +139,10 @@ class Member:
 
     def _take_turn(self, step: int) -> bool:
         """False after the last one."""
-        last, leads = step == self._steps.count, self._role.leads
+        last, later = step == self._steps.count, len(self._later_peers)
         # Nobody sends in the last turn, because a sender that leaves can lose its message.
-        silent = step == 0 if leads else last
-        outbox = self._federate.turn(step, {} if silent else self._receive(step - leads))
+        expected = (later if step else 0) + (0 if last else len(self._addresses) - later)
+        outbox = self._federate.turn(step, self._receive(step, expected))
         for peer, body in outbox.items():
             message = _HEADER.pack(step, self._name) + body
             lib.helicsEndpointSendBytesTo(
@@ -146,9 +153,9 @@ class Member:
             self.progress.summary = self._federate.summary()
         return not last
 
-    def _receive(self, step: int) -> Mail:
+    def _receive(self, step: int, count: int) -> Mail:
         inbox = {}
-        for _ in self._addresses:
+        for _ in range(count):
             handle = lib.helicsEndpointGetMessage(self._endpoint)
             if not handle:
                 raise _Halt
@@ -158,11 +165,12 @@ class Member:
             )[:]
             lib.helicsMessageFree(handle)
             sent_in, sender = _HEADER.unpack_from(message)
-            if sent_in != step:
+            peer = sender.decode()
+            if sent_in != step - (peer in self._later_peers):
                 raise SimulationError(
-                    f"it expected the message of step {step}, and got that of step {sent_in}"
+                    f"in step {step} it got the {peer} federate's message of step {sent_in}"
                 )
-            inbox[sender.decode()] = message[_HEADER.size :]
+            inbox[peer] = message[_HEADER.size :]
         return inbox
 
 

@@ -10,7 +10,7 @@ from gridtrial.core.compiled import Table
 NONE = 2**32 - 1
 ALLOW, DENY, LIMIT = range(3)
 # What became of a packet.
-UNDER_WAY, DELIVERED, OVERFLOWED, LOST, DENIED = range(5)
+UNDER_WAY, DELIVERED, OVERFLOWED, LOST, DENIED, PASSED = range(6)  # PASSED: under way, past a tapped node
 
 # Packets live in one pool, and are chained by `next` into lanes and the free list.
 PACKET = np.dtype(
@@ -35,7 +35,9 @@ LANE = np.dtype(
     ],
     align=True,
 )  # fmt: skip
-NODE = np.dtype([("first_rule", "u4"), ("end_rule", "u4"), ("default", "i8"), ("denied", "i8")])
+NODE = np.dtype(
+    [("first_rule", "u4"), ("end_rule", "u4"), ("default", "i8"), ("denied", "i8"), ("tapped", "i8")]
+)
 RULE = np.dtype(
     [
         ("action", "i8"), ("protocol", "i8"), ("port", "i8"),

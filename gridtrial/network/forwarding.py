@@ -13,10 +13,11 @@ from gridtrial.core.clock import NEVER_NS
 from gridtrial.core.compiled import Row, inline, kernel
 from gridtrial.network import alarms
 from gridtrial.network.address import UDP
-from gridtrial.network.fabric import DELIVERED, DENIED, LOST, NONE, OVERFLOWED, UNDER_WAY, Fabric
+from gridtrial.network.fabric import DELIVERED, DENIED, LOST, NONE, OVERFLOWED, PASSED, UNDER_WAY, Fabric
 from gridtrial.network.firewall import admits
 
-OUT_OF_PACKETS = -2
+OUT_OF_PACKETS, PAUSED = -2, -3
+EVENTS_PER_CALL = 10_000_000  # So that the watchdog sees the clock move in a long, busy step.
 FLOW_SOURCE_PORT = 49151
 
 
@@ -92,6 +93,8 @@ def _arrive(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int
     if lane.to_node == packet.destination:
         return slot, DELIVERED, lane.to_node
     fate, place = _forward(fabric, lane.to_node, slot, now_ns)
+    if node.tapped and fate == UNDER_WAY and packet.flow == NONE:
+        return slot, PASSED, lane.to_node
     return slot, fate, place
 
 
@@ -141,10 +144,13 @@ def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
 def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
     """Moves packets until a device's packet meets its fate, or until just before `limit_ns`.
 
-    Returns that packet's slot, fate, place and time. Otherwise the slot is NONE or OUT_OF_PACKETS.
+    Returns that packet's slot, fate, place and time. Otherwise the slot is NONE, OUT_OF_PACKETS or PAUSED.
     """
     status, lanes = fabric.status[0], len(fabric.lanes)
-    while status.alarms and fabric.alarms[0].time_ns < limit_ns:
+    now_ns = 0
+    for _ in range(EVENTS_PER_CALL):
+        if not status.alarms or fabric.alarms[0].time_ns >= limit_ns:
+            return NONE, UNDER_WAY, NONE, limit_ns
         now_ns, owner = fabric.alarms[0].time_ns, fabric.alarms[0].owner
         if owner < lanes:
             slot, fate, place = _arrive(fabric, owner, now_ns)
@@ -157,6 +163,8 @@ def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
             slot, fate, place = _emit(fabric, owner - lanes, now_ns)
         if fate == UNDER_WAY:
             continue
+        if fate == PASSED:
+            return slot, fate, place, now_ns
         _retire(fabric, slot)
         packet = fabric.packets[slot]
         if packet.flow == NONE:
@@ -167,7 +175,7 @@ def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
             flow.total_delay_ns += now_ns - packet.sent_ns
         else:
             flow.dropped += 1
-    return NONE, UNDER_WAY, NONE, limit_ns
+    return PAUSED, UNDER_WAY, NONE, now_ns
 
 
 @kernel

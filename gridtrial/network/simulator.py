@@ -9,6 +9,7 @@ import numpy as np
 from gridtrial.core.clock import SECOND_NS, Clock, ns
 from gridtrial.core.compiled import bind
 from gridtrial.core.errors import SimulationError
+from gridtrial.core.marks import Marks
 from gridtrial.core.seeds import stream_key
 from gridtrial.core.timeline import Entry, Timeline
 from gridtrial.network import forwarding
@@ -23,13 +24,16 @@ from gridtrial.network.fabric import (
     NONE,
     OVERFLOWED,
     PACKET,
+    PASSED,
     RULE,
     STATUS,
     UNDER_WAY,
     Fabric,
 )
 from gridtrial.network.firewall import ACTIONS, rule_hosts, rule_row
+from gridtrial.network.interception import Interceptor, rewritten
 from gridtrial.network.settings import MIN_PACKET_BYTES, Network, Rule, Stream
+from gridtrial.network.signals import Signal
 from gridtrial.network.topology import build_graph, next_hops
 
 FIRST_POOL = 1024
@@ -46,14 +50,19 @@ class Channel:
 
 
 class Simulator:
-    def __init__(self, settings: Network, clock: Clock, timeline: Timeline, seed: int) -> None:
+    def __init__(
+        self, settings: Network, clock: Clock, timeline: Timeline, seed: int, marks: Marks | None = None
+    ) -> None:
         self.settings, self.clock, self.timeline, self._seed = settings, clock, timeline, seed
         self.index = {name: index for index, name in enumerate(settings.nodes)}
         self.lane_ends = [
             ends for link in settings.links.values() for ends in (link.between, link.between[::-1])
         ]
         self.receivers: dict[str, Callable[[Address, Any], None]] = {}
+        self.marks = marks or Marks()
+        self.signals: dict[str, Signal] = {}
         self.fabric = self._build_fabric()
+        self._interceptors: dict[int, list[tuple[str, Interceptor]]] = {}
         self._graph = build_graph(settings)
         self._routed: set[str] = set()
         self._channels: dict[Address, Channel] = {}
@@ -98,11 +107,16 @@ class Simulator:
         if slot == NONE:
             return False
         self.clock.now_ns = time_ns
-        if slot == forwarding.OUT_OF_PACKETS:
-            self._grow_pool()
+        if slot < 0:
+            if slot == forwarding.OUT_OF_PACKETS:
+                self._grow_pool()
             return True
         address, payload, note = self._under_way.pop(slot)
-        if fate == DELIVERED:
+        if place in self._interceptors and fate in (PASSED, DELIVERED):
+            payload = rewritten(self._interceptors[place], address, payload)
+        if fate == PASSED:
+            self._under_way[slot] = address, payload, note
+        elif fate == DELIVERED:
             self._fates[DELIVERED] += 1
             self.receivers[address.destination](address, payload)
         else:
@@ -132,6 +146,16 @@ class Simulator:
     def stop_stream(self, owner: str) -> None:
         for flow, (name, _) in zip(self.fabric.flows, self._flow_owners, strict=True):
             flow["active"] &= name != owner
+
+    def intercept(self, node: str, owner: str, interceptor: Interceptor) -> None:
+        self._interceptors.setdefault(self.index[node], []).append((owner, interceptor))
+        self.fabric.nodes["tapped"][self.index[node]] = True
+
+    def stop_intercepting(self, node: str, owner: str) -> None:
+        index = self.index[node]
+        if others := [each for each in self._interceptors.pop(index) if each[0] != owner]:
+            self._interceptors[index] = others
+        self.fabric.nodes["tapped"][index] = bool(others)
 
     def add_rule(self, node: str, rule: Rule, position: int, source: str) -> None:
         self._insert_rule(node, rule, position)

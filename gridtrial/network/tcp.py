@@ -53,6 +53,7 @@ class Connection:
         self._unsent: deque[_Outgoing] = deque()
         self._unacknowledged: deque[_Outgoing] = deque()
         self._expected = 0
+        self._owes_acknowledgement = False
         self._early: dict[int, bytes] = {}
         self._timer: Timer | None = None
         self._rto_ns = ns(self._settings.initial_rto)
@@ -113,9 +114,11 @@ class Connection:
         while piece := self._early.pop(self._expected, b""):
             ready += piece
             self._expected += len(piece)
-        self._acknowledge()
+        self._owes_acknowledgement = True
         if ready:
             self.on_data(ready)
+        if self._owes_acknowledgement and not self.closed:  # An answer would have carried it.
+            self._acknowledge()
 
     def _measure(self, round_trip_ns: int) -> None:
         if self._smoothed_ns is None:
@@ -144,6 +147,7 @@ class Connection:
     def _transmit(self, outgoing: _Outgoing) -> None:
         outgoing.sent_ns = self._clock.now_ns
         outgoing.tries += 1
+        self._owes_acknowledgement = False
         flags = (ACK if self._expected else 0) | (0 if outgoing.data else SYN)
         segment = Segment(flags, outgoing.sequence, self._expected, outgoing.data)
         self._network.send(self._channel, segment, OVERHEAD_BYTES + len(outgoing.data), outgoing.note)

@@ -24,3 +24,11 @@ def next_hops(graph: nx.Graph, destination: str) -> dict[str, str]:
 
     nearer, _ = nx.dijkstra_predecessor_and_distance(graph, destination, weight=cost)
     return {node: choices[0] for node, choices in nearer.items() if choices}
+
+
+def path_between(graph: nx.Graph, source: str, destination: str) -> list[str]:
+    """The nodes from end to end. Only the source, if there is no route."""
+    hops, path = next_hops(graph, destination), [source]
+    while path[-1] in hops:
+        path.append(hops[path[-1]])
+    return path

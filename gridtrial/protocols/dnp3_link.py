@@ -27,11 +27,16 @@ def _checked(block: bytes) -> bytes:
     return block + crc16.dnp(block).to_bytes(_CRC_SIZE, "little")
 
 
+def first_sequence(frame: bytes) -> int:
+    """The transport sequence number of a frame."""
+    return frame[_HEADER.size + _CRC_SIZE] % 64
+
+
 class Writer:
-    def __init__(self, source: int, from_master: bool) -> None:
+    def __init__(self, source: int, from_master: bool, sequence: int = 0) -> None:
         self._source = source
         self._control = PRIMARY | UNCONFIRMED_DATA | (FROM_MASTER if from_master else 0)
-        self._sequence = 0
+        self._sequence = sequence
 
     def write(self, destination: int, fragment: bytes) -> bytes:
         parts = []

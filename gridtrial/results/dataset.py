@@ -16,12 +16,14 @@ PREFIX_ORDER = ("time", "phys", "cyber", "timeout", "label")
 
 
 class DatasetWriter:
-    def __init__(self, folder: Path, observers: list[Observe], lag_ns: int) -> None:
-        """A row waits for `lag_ns`, until all that can still arrive for it has arrived."""
+    def __init__(
+        self, folder: Path, observers: list[tuple[str, Observe]], labeller: Labeller, lag_ns: int
+    ) -> None:
+        """Each observer comes with its columns' owner. A row waits `lag_ns` for what can still arrive."""
         self.rows: list[Facts] = []
-        self._observers, self._lag_ns = observers, lag_ns
-        self._labeller = Labeller()
-        self._spool = Spool(folder, "dataset", self._columns([]))
+        self._observers, self._labeller, self._lag_ns = observers, labeller, lag_ns
+        owners = {column: owner for owner, observe in observers for column in observe([])}
+        self._spool = Spool(folder, "dataset", self._columns([]), {"owners": owners})
 
     def flush(self, now_ns: int) -> None:
         ready = bisect_right(self.rows, now_ns - self._lag_ns, key=lambda row: row.time_ns)
@@ -35,6 +37,6 @@ class DatasetWriter:
     def _columns(self, rows: list[Facts]) -> dict[str, Any]:
         times_ns = [row.time_ns for row in rows]
         columns = {"time_s": np.array(times_ns, np.int64) / SECOND_NS} | self._labeller.label(rows)
-        for observe in self._observers:
+        for _, observe in self._observers:
             columns |= observe(times_ns)
         return dict(sorted(columns.items(), key=lambda item: PREFIX_ORDER.index(item[0].partition("_")[0])))

@@ -23,8 +23,7 @@ PACKAGES = ("gridtrial", "helics", "numba", "numpy", "scipy", "pandapower", "net
 # What --overwrite removes. Files that a user has added stay.
 OURS = (
     SUMMARY, "scenario.yaml", "report.html", "events.parquet", "dataset.parquet",
-    "truth/transmission.parquet", "truth/network.parquet",
-    "inputs/case.raw", "inputs/case.m", "inputs/case.json", "inputs/dynamics.dyr",
+    "truth/transmission.parquet", "truth/network.parquet", "truth/feeder.parquet",
 )  # fmt: skip
 HEADLINES = ("outcome", "frequency_nadir_hz", "frequency_final_hz", "shed_mw", "shed_delay_s")
 
@@ -46,7 +45,7 @@ class RunFolder:
             if out is None and not overwrite:
                 return cls(_make_new(path))
             path.mkdir(parents=True, exist_ok=True)
-            if any(path.iterdir()) and not _is_run_folder(path):
+            if any(path.iterdir()) and not _old_inputs(path):
                 raise InputError(f"{path} has other files in it: choose an empty or a new folder")
             if any(path.iterdir()) and not overwrite:
                 raise InputError(f"{path} already holds a run: choose another folder, or pass --overwrite")
@@ -69,8 +68,11 @@ class RunFolder:
             "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
             "input_sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         }
+        # The old run's inputs are looked for among the files that are here, so that its manifest cannot name others.
+        listed = _old_inputs(self.path)
+        old = [path for path in self.path.glob("inputs/*") if f"inputs/{path.name}" in listed]
         self._write_json(MANIFEST, self.manifest)
-        for path in [*(self.path / name for name in OURS), *(self.path / PARTIAL).rglob("*.arrows")]:
+        for path in [*old, *(self.path / name for name in OURS), *(self.path / PARTIAL).rglob("*.arrows")]:
             path.unlink(missing_ok=True)
         for name, content in files.items():
             with replacing(self.path / name) as draft:
@@ -123,8 +125,9 @@ def _make_new(first: Path) -> Path:
     return path
 
 
-def _is_run_folder(path: Path) -> bool:
+def _old_inputs(path: Path) -> list[str]:
+    """The input files of the run in this folder. Every run has some, so none means that it is not ours."""
     try:
-        return "input_sha256" in json.loads((path / MANIFEST).read_text(encoding="utf-8"))
-    except (OSError, ValueError, TypeError):
-        return False
+        return list(json.loads((path / MANIFEST).read_text(encoding="utf-8"))["input_sha256"])
+    except (OSError, ValueError, TypeError, KeyError):
+        return []

@@ -24,8 +24,16 @@ def headlines(run: Run) -> dict[str, str]:
         "Load shed": figure("shed_mw", "{:.1f} MW"),
         "Trip to shed": figure("shed_delay_s", "{:,.1f} ms", scale=1e3),
         "Blacked out": figure("blacked_out_mw", "{:.1f} MW"),
+        "Load voltages": figure("voltage_min_pu", "{:.3f}") + figure("voltage_max_pu", " to {:.3f} pu", ""),
+        "Voltage violations": figure("violation_minutes", "{:,.1f} min"),
         "Packets dropped": f"{summary['packets']['dropped']:,}" if "packets" in summary else "-",
     }
+
+
+def compared(runs: list[Run]) -> list[dict[str, str]]:
+    """Each run's headlines, without those that none of the runs has."""
+    rows = [headlines(run) for run in runs]
+    return [{name: value for name, value in row.items() if any(r[name] != "-" for r in rows)} for row in rows]
 
 
 def cautions(run: Run) -> list[str]:
@@ -36,6 +44,13 @@ def cautions(run: Run) -> list[str]:
     )
     if unfired := summary.get("events_not_fired"):
         notes.append(f"These events did not happen before the run ended: {', '.join(unfired)}.")
+    for key, profile in summary.get("profiles", {}).items():
+        if profile == "synthetic":
+            notes.append(f"feeder.{key} is synthetic: it is made up, and stands for no real site.")
+        elif profile["gaps_filled_in_run"]:
+            notes.append(
+                f"feeder.{key} lacks {profile['gaps_filled_in_run']:,} values in this run. They are filled in."
+            )
     for name, device in summary.get("devices", {}).items():
         if device.get("armed") is False:
             notes.append(f"{name} was never armed: it saw too little power at the PMU that it watches.")

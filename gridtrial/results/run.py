@@ -1,6 +1,7 @@
 """Reading a run folder."""
 
 import json
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
+BATCH_ROWS = 20_000
 MANIFEST, SUMMARY = "manifest.json", "summary.json"
 
 
@@ -56,8 +58,16 @@ class Run:
 
     @cached_property
     def dataset(self) -> "pd.DataFrame":
-        """What was observed, with labels."""
-        return self.table("dataset").to_pandas()
+        """What was observed, with labels. `attrs["owners"]` gives each feature's area or host."""
+        table = self.table("dataset")
+        frame = table.to_pandas()
+        frame.attrs = json.loads((table.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
+        return frame
+
+    @cached_property
+    def feeder(self) -> "pd.DataFrame":
+        """The feeder's true voltages, powers, charge and taps."""
+        return self.table("truth/feeder").to_pandas()
 
     @cached_property
     def events(self) -> "pd.DataFrame":
@@ -81,6 +91,16 @@ class Run:
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         try:
             return self._open(name).read(columns, use_threads=False)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self._path(name)}: is damaged: {error}") from None
+
+    def batches(self, name: str, columns: list[str]) -> Iterator[tuple[dict[str, Any], float]]:
+        """A table in pieces, so that a long run fits in memory. Each comes with its share of the rows."""
+        file = self._open(name)
+        try:
+            for batch in file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
+                arrays = {column: batch[column].to_numpy(zero_copy_only=False) for column in columns}
+                yield arrays, len(batch) / file.metadata.num_rows
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{self._path(name)}: is damaged: {error}") from None
 

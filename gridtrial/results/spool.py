@@ -4,7 +4,8 @@ A Parquet file cannot be read until it is closed, so federates append to Arrow s
 read up to wherever their writer died. They become Parquet when the run ends.
 """
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from gridtrial.core.clock import SECOND_NS
 from gridtrial.core.files import replacing
@@ -30,13 +32,17 @@ def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
 
 
 class Spool:
-    """One table, such as "truth/network". Its first rows, even if there are none, fix its columns."""
+    """One table, such as "truth/network". Its first rows, even if there are none, fix its columns.
 
-    def __init__(self, folder: Path, table: str, first: Mapping[str, Any]) -> None:
+    `attrs` become those of the DataFrame that pandas reads from the finished file.
+    """
+
+    def __init__(self, folder: Path, table: str, first: Mapping[str, Any], attrs: Any = None) -> None:
         path = folder / PARTIAL / f"{table}.arrows"
         path.parent.mkdir(exist_ok=True)
         self._file = path.open("wb")
-        self._writer = pa.ipc.new_stream(self._file, to_batch(first).schema)
+        metadata = {"PANDAS_ATTRS": json.dumps(attrs)} if attrs else {}
+        self._writer = pa.ipc.new_stream(self._file, to_batch(first).schema.with_metadata(metadata))
         self.write(first)
 
     def write(self, columns: Mapping[str, Any]) -> None:
@@ -46,6 +52,32 @@ class Spool:
     def close(self) -> None:
         self._writer.close()
         self._file.close()
+
+
+class RowSpool:
+    """A table of floats that is filled a row at a time."""
+
+    def __init__(self, folder: Path, table: str, columns: list[str], on_flush: Callable[[], None]) -> None:
+        self._columns, self._on_flush = columns, on_flush
+        self._rows, self._filled = np.zeros((ROWS_PER_FLUSH, len(columns))), 0
+        self._spool = Spool(folder, table, self._take())
+
+    def next_row(self) -> NDArray[np.float64]:
+        """It can be written to until the next call."""
+        if self._filled == ROWS_PER_FLUSH:
+            self._spool.write(self._take())
+            self._on_flush()
+        self._filled += 1
+        row: NDArray[np.float64] = self._rows[self._filled - 1]
+        return row
+
+    def close(self) -> None:
+        self._spool.write(self._take())
+        self._spool.close()
+
+    def _take(self) -> dict[str, Any]:
+        rows, self._filled = self._rows[: self._filled], 0
+        return dict(zip(self._columns, rows.T.copy(), strict=True))
 
 
 class TimelineSpool:

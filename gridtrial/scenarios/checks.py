@@ -1,18 +1,17 @@
 """Problems that lie between the parts of a scenario, where no single field shows them."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
+from gridtrial.attacks.campaign import Campaign
 from gridtrial.core.errors import suggest
 from gridtrial.network.events import AddRule, NetworkEvent, RemoveRule
 from gridtrial.network.settings import Network
+from gridtrial.scenarios.feeder_checks import Problems, check_feeder, check_tampering
 from gridtrial.scenarios.model import STEP_TOLERANCE, Scenario
 from gridtrial.scenarios.tree import Keys
 
 MAX_STEPS = 100_000_000
-
-Problems = Iterator[tuple[Keys, str]]
 
 
 def waiting_loops(events: dict[str, Any]) -> Problems:
@@ -42,15 +41,18 @@ def cross_check(scenario: Scenario, nominal_hz: float | None) -> Problems:
                     ("transmission", key),
                     f"{low:g} to {high:g} Hz must lie around the nominal {nominal_hz:g} Hz",
                 )
+    if scenario.feeder:
+        yield from check_feeder(scenario, scenario.feeder)
     if scenario.network:
+        yield from check_tampering(scenario, scenario.network)
         yield from _links(scenario.network)
         yield from _routes(scenario, scenario.network)
         yield from _rule_names(scenario, scenario.network)
 
 
 def _sections(scenario: Scenario) -> Problems:
-    if not scenario.transmission and not scenario.network:
-        yield (), "there is nothing to simulate: add a 'transmission' or a 'network' section"
+    if not (scenario.transmission or scenario.feeder or scenario.network):
+        yield (), "there is nothing to simulate: add a 'transmission', 'feeder' or 'network' section"
         return
     needs: list[tuple[Keys, str]] = [
         (("events", name), event.section) for name, event in scenario.events.items()
@@ -61,6 +63,7 @@ def _sections(scenario: Scenario) -> Problems:
     needs += [
         (("devices", name), section) for name, each in scenario.devices.items() for section in each.sections
     ]
+    needs += [(("events", name), "network") for name, e in scenario.events.items() if isinstance(e, Campaign)]
     for keys, section in needs:
         if getattr(scenario, section) is None:
             yield keys, f"this needs the '{section}' section: add that, or remove this"

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from gridtrial.core.errors import suggest
 from gridtrial.scenarios.model import file_schema
-from gridtrial.scenarios.tree import Keys
+from gridtrial.scenarios.tree import Keys, value_at
 
 Schema = dict[str, Any]
 BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at most"}
@@ -34,7 +34,7 @@ def explain(failure: ValidationError, data: Any) -> Iterator[tuple[Keys, str]]:
             about = parent.get("properties", {}).get(keys[-1], {}).get("description", "")
             yield keys, f"is missing: add it{f' ({about[0].lower()}{about[1:-1]})' if about else ''}"
         elif value is None and keys and "additionalProperties" in parent:
-            siblings = [name for name, other in _at(data, keys[:-1]).items() if other is not None]
+            siblings = [name for name, other in value_at(data, keys[:-1]).items() if other is not None]
             yield (
                 keys,
                 f"is empty, and there is nothing of this name to remove: {suggest(keys[-1], siblings)}",
@@ -62,12 +62,6 @@ def _message(kind: str, value: Any, context: dict[str, Any], default: str) -> st
     if kind.startswith("bool"):
         return f"should be true or false, and is {shown}"
     return f"{default.removeprefix('Input ')} (it is {shown})"
-
-
-def _at(data: Any, keys: Keys) -> Any:
-    for key in keys:
-        data = data[key]
-    return data
 
 
 def _follow(root: Schema, location: Keys) -> tuple[Keys, Schema]:

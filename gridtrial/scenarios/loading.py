@@ -10,14 +10,17 @@ from pydantic import ValidationError
 
 from gridtrial.core.errors import InputError
 from gridtrial.core.settings import Known
+from gridtrial.grid.feeder.circuit import BUNDLED as BUNDLED_CIRCUITS
+from gridtrial.grid.feeder.circuit import bundled_circuits
+from gridtrial.grid.feeder.inputs import FeederInputs, read_inputs
 from gridtrial.grid.transmission.case import Case
-from gridtrial.grid.transmission.loading import bundled_cases, case_files, load_case
 from gridtrial.scenarios import yaml_reader
 from gridtrial.scenarios.bundled import find_scenario
 from gridtrial.scenarios.checks import cross_check, waiting_loops
 from gridtrial.scenarios.explain import explain
+from gridtrial.scenarios.files import make_paths_absolute, read_case, read_circuit
 from gridtrial.scenarios.model import Scenario
-from gridtrial.scenarios.tree import Node, assign, from_python, merge
+from gridtrial.scenarios.tree import Node, assign, from_python, mapping, merge
 
 MAX_EXTENDS = 32
 
@@ -32,12 +35,7 @@ class Checked:
     name: str
     scenario: Scenario
     case: Case | None
-
-    def input_files(self) -> dict[str, Path]:
-        """The case's files, by their keys in the transmission section."""
-        if (grid := self.scenario.transmission) is None:
-            return {}
-        return dict(zip(("case", "dynamics"), case_files(grid.case, grid.dynamics), strict=True))
+    feeder: FeederInputs | None
 
 
 def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> Checked:
@@ -51,10 +49,11 @@ def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> 
     if seed is not None:
         tree = assign(tree, ("seed",), from_python(seed, "--seed"))
     data = tree.plain()
-    case = _load_case(tree, data, problems)
-    context = Known(_names(data) | (case.names() if case else {}))
+    make_paths_absolute(tree, data)
+    case, circuit = read_case(tree, data, problems), read_circuit(tree, data, problems)
+    context = Known(_names(data) | (case.names() if case else {}) | (circuit.names() if circuit else {}))
 
-    found = list(waiting_loops(_mapping(data.get("events"))))
+    found = list(waiting_loops(mapping(data.get("events"))))
     scenario = None
     try:
         scenario = Scenario.model_validate(data, context=context)
@@ -67,10 +66,15 @@ def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> 
             scenario = Scenario.model_validate(data | {"events": events})
     if scenario:
         found += cross_check(scenario, case.nominal_hz if case else None)
+    feeder = None
+    if scenario and scenario.feeder and circuit:
+        unreadable: list[tuple[tuple[str, ...], str]] = []
+        feeder = read_inputs(scenario.feeder, circuit, scenario.duration, unreadable)
+        found += [(("feeder", *keys), message) for keys, message in unreadable]
     problems += [tree.problem(keys, message) for keys, message in found]
     if problems or scenario is None:
         raise InputError(*sorted(dict.fromkeys(problems), key=_by_line))
-    return Checked(name, scenario, case)
+    return Checked(name, scenario, case, feeder)
 
 
 def compose(source: Source, problems: list[str]) -> tuple[str, Node]:
@@ -88,7 +92,7 @@ def _extend(tree: Node, chain: list[Path], problems: list[str]) -> Node:
     parent = tree.child("extends")
     own = replace(tree, value={key: child for key, child in tree.value.items() if key != "extends"})
     if parent is None or parent.value is None:
-        return own
+        return _furnish(own)
     try:
         if not isinstance(parent.value, str | Path):
             raise InputError("give one name or path")
@@ -103,7 +107,8 @@ def _extend(tree: Node, chain: list[Path], problems: list[str]) -> Node:
         raise InputError(tree.problem(("extends",), str(error))) from None
     base = _extend(yaml_reader.read_file(path, problems), [*chain, path], problems)
     # A description is of its own file.
-    return merge(assign(base, ("description",), replace(base, value=None)), own)
+    merged = merge(assign(base, ("description",), replace(base, value=None)), own)
+    return merged if base.child("feeder") else _furnish(merged)
 
 
 def _override(tree: Node, overrides: Overrides, problems: list[str]) -> Node:
@@ -116,46 +121,38 @@ def _override(tree: Node, overrides: Overrides, problems: list[str]) -> Node:
                 value = yaml_reader.read_value(text, f"--set {override}", problems)
             else:
                 raise InputError(f"--set {override}: write it as KEY=VALUE, such as events.trip.at=2")
-            tree = assign(tree, tuple(key.strip().split(".")[:32]), value)
+            keys = tuple(key.strip().split(".")[:32])
+            new_feeder = keys == ("feeder",) or tree.child("feeder") is None
+            tree = assign(tree, keys, value)
+            tree = _furnish(tree) if new_feeder else tree
         except InputError as error:
             problems += error.problems
     return tree
 
 
-def _load_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | None:
-    """Also makes the paths in `data` absolute."""
-    section = _mapping(data.get("transmission"))
-    for key in ("case", "dynamics"):
-        if section.get(key) is not None and not (key == "case" and section[key] in bundled_cases()):
-            written = str(section[key]).replace("\\", "/")
-            path = tree.nearest(("transmission", key)).folder / written
-            section[key] = str(path.absolute()) if path.suffix else written
-    if section.get("case") is None:
-        return None
-    try:
-        return load_case(section["case"], section.get("dynamics"))
-    except InputError as error:
-        for problem in error.problems:
-            key = "dynamics" if problem.startswith(str(section.get("dynamics"))) else "case"
-            problems.append(tree.problem(("transmission", key), problem))
-        return None
+def _furnish(tree: Node) -> Node:
+    """A bundled circuit brings its areas and batteries, unless the scenario gives its own."""
+    feeder = tree.child("feeder")
+    circuit = feeder.child("circuit") if feeder else None
+    if feeder is None or circuit is None or circuit.value not in bundled_circuits():
+        return tree
+    extras = yaml_reader.read_file(BUNDLED_CIRCUITS / f"{circuit.value}.yaml", [])
+    return assign(tree, ("feeder",), replace(feeder, value=extras.value | feeder.value))
 
 
 def _names(data: dict[str, Any]) -> dict[str, Any]:
     """What the scenario defines, read before validation so that references can be checked during it."""
-    devices, network = _mapping(data.get("devices")), _mapping(data.get("network"))
-    names: dict[str, Any] = {"event": _mapping(data.get("events"))}
-    for kind in ("pdc", "relay"):
-        names[kind] = [name for name, device in devices.items() if _mapping(device).get("type") == kind]
+    devices, network = mapping(data.get("devices")), mapping(data.get("network"))
+    names: dict[str, Any] = {"event": mapping(data.get("events"))}
+    for kind in ("pdc", "relay", "inverter", "volt_watt"):
+        names[kind] = [name for name, device in devices.items() if mapping(device).get("type") == kind]
+    if feeder := mapping(data.get("feeder")):
+        names |= {"area": mapping(feeder.get("areas")), "BESS": mapping(feeder.get("bess"))}
     hosts, routers = network.get("hosts"), network.get("routers") or []
     if isinstance(hosts, list) and isinstance(routers, list):
         names["host"] = dict.fromkeys(map(str, hosts))
         names["host or router"] = dict.fromkeys(map(str, hosts + routers))
     return names
-
-
-def _mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _by_line(problem: str) -> tuple[str, int]:

@@ -2,27 +2,45 @@
 
 from fractions import Fraction
 from functools import reduce
-from math import gcd, lcm
+from math import gcd
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
 from gridtrial.attacks import ATTACKS
-from gridtrial.core.clock import exact
+from gridtrial.core.clock import common_part, exact
 from gridtrial.core.events import Event
 from gridtrial.core.settings import Name, Settings
 from gridtrial.core.units import Count, Hertz, Period
 from gridtrial.devices import DEVICES
 from gridtrial.devices.base import DeviceSettings
+from gridtrial.devices.volt_watt import SetCurve
+from gridtrial.grid.feeder.events import CloudCover, LoadStep, SetBess, TapChange
+from gridtrial.grid.feeder.settings import Feeder
 from gridtrial.grid.transmission.events import Fault, ShedLoad, TripGenerator, TripLine
 from gridtrial.grid.transmission.readings import Meter
 from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.network.events import AddRule, RemoveRule
 from gridtrial.network.settings import Network
+from gridtrial.network.signals import Signal
 
-EVENTS = (TripGenerator, TripLine, Fault, ShedLoad, AddRule, RemoveRule, *ATTACKS)
+EVENTS = (
+    TripGenerator,
+    TripLine,
+    Fault,
+    ShedLoad,
+    AddRule,
+    RemoveRule,
+    LoadStep,
+    CloudCover,
+    TapChange,
+    SetBess,
+    SetCurve,
+    *ATTACKS,
+)
 DEFAULT_ROWS_PER_S = 30
+DEFAULT_FEEDER_PERIOD_S = 60
 STEP_TOLERANCE = 3e-3  # So that 0.0167 means 1/60.
 
 if TYPE_CHECKING:
@@ -36,8 +54,8 @@ else:
 class Record(Settings):
     """What is written to the run folder."""
 
-    rate: Annotated[Hertz, Field(ge=0.001, le=10_000)] | None = None
-    """Rows a second. The default is the PMUs' rate, or else 30."""
+    rate: Annotated[Hertz, Field(ge=1e-5, le=10_000)] | None = None
+    """Rows a second. The default is the PMUs' rate, or 30, or each solve of a feeder that is alone."""
 
 
 class Scenario(Settings):
@@ -54,6 +72,7 @@ class Scenario(Settings):
     stall_timeout: Annotated[Period, Field(ge=0.5)] = 5
     """The wall time after which a federate that has not finished its step is taken to be stuck."""
     transmission: Transmission | None = None
+    feeder: Feeder | None = None
     network: Network | None = None
     devices: dict[Name, AnyDevice] = {}
     """What runs on the network's hosts."""
@@ -63,13 +82,24 @@ class Scenario(Settings):
     def sample_rates(self) -> list[int]:
         return [rate for device in self.devices.values() for rate in device.sample_rates()]
 
+    def feeder_period_s(self) -> Fraction:
+        assert self.feeder
+        if self.feeder.period:
+            return exact(self.feeder.period)
+        periods = [period for device in self.devices.values() for period in device.feeder_periods()]
+        if self.feeder.coupling:
+            periods.append(Fraction(1, DEFAULT_ROWS_PER_S))
+        return common_part(periods or [exact(min(self.duration, DEFAULT_FEEDER_PERIOD_S))])
+
     def row_period_s(self) -> Fraction:
+        if self.feeder and not self.transmission and not self.record.rate:
+            return self.feeder_period_s()
         return 1 / exact(self.record.rate or gcd(*self.sample_rates()) or DEFAULT_ROWS_PER_S)
 
     def longest_step_s(self) -> Fraction:
-        """The longest step of up to a second whose instants include every sample and every row."""
+        """The longest step whose instants include every sample, solve and row."""
         periods = [self.row_period_s(), *(Fraction(1, rate) for rate in self.sample_rates())]
-        return Fraction(1, lcm(*(period.denominator for period in periods)))
+        return common_part([*periods, self.feeder_period_s()] if self.feeder else periods)
 
     def step_s(self) -> Fraction:
         longest = self.longest_step_s()
@@ -78,9 +108,15 @@ class Scenario(Settings):
     def meters(self) -> list[Meter]:
         """What the grid federate publishes, in order."""
         watched = [Meter(e.when.bus) for e in self.events.values() if e.when and e.when.bus is not None]
+        watched += [Meter(self.feeder.coupling.bus)] if self.feeder and self.feeder.coupling else []
         return list(
             dict.fromkeys([meter for device in self.devices.values() for meter in device.meters()] + watched)
         )
+
+    def signals(self) -> dict[str, Signal]:
+        """What integrity attacks can rewrite."""
+        each = [device.signals(self.devices, self.feeder) for device in self.devices.values()]
+        return {name: signal for signals in each for name, signal in signals.items()}
 
     def to_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

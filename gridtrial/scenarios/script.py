@@ -1,7 +1,8 @@
 """Fires a scenario's events: at their times, after each other, and on conditions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import count
 
 from gridtrial.core.clock import Clock, ns
 from gridtrial.core.events import Condition, Event, LastingEvent
@@ -42,6 +43,26 @@ class Script:
             elif later > 0:
                 crossing_ns = min(now_ns + round((end_ns - now_ns) * now / (now - later)), end_ns - 1)
                 self._clock.at(crossing_ns, partial(self._set_off_unless, name, disturbed))
+
+    def play(
+        self, name: str, episodes: Iterator[tuple[float, Event | None]], length_s: float, end_ns: int
+    ) -> None:
+        """Fires a campaign's episodes, each after its gap, for as long as whole ones fit."""
+        clock, numbers = self._clock, count(1)
+        last_ns = min(_end_ns(self._events[name], clock.now_ns) or end_ns, end_ns) - ns(length_s)
+
+        def plan() -> None:
+            gap_s, event = next(episodes)
+            if clock.now_ns + ns(gap_s) <= last_ns:
+                clock.after(ns(gap_s), partial(begin, event, f"{name}-{next(numbers)}"))
+
+        def begin(event: Event | None, episode: str) -> None:
+            if event:
+                self._perform(event, episode, True)
+                clock.after(ns(length_s), partial(self._perform, event, episode, False))
+            clock.after(ns(length_s), plan)
+
+        plan()
 
     def _set_off_unless(self, name: str, disturbed: Callable[[], bool]) -> None:
         if not disturbed():

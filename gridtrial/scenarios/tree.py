@@ -118,3 +118,14 @@ def _starts_afresh(base: Node, over: Node, keys: Keys) -> bool:
         return any(key not in base.value for key in over.value)
     kinds = [(base.child(key), over.child(key)) for key in ("do", "type")]
     return len(keys) == 2 and any(old and new and old.value != new.value for old, new in kinds)
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """Reads a value that has not been validated as a mapping, which is empty if it is something else."""
+    return value if isinstance(value, dict) else {}
+
+
+def value_at(data: Any, keys: Keys) -> Any:
+    for key in keys:
+        data = mapping(data).get(str(key))
+    return data

@@ -7,8 +7,10 @@ from typing import Any
 import yaml
 
 from gridtrial.core.errors import InputError, suggest
+from gridtrial.grid.transmission.loading import case_files
 from gridtrial.scenarios.bundled import bundled_names
 from gridtrial.scenarios.loading import Checked, compose
+from gridtrial.scenarios.tree import value_at
 from gridtrial.scenarios.yaml_reader import NULLS
 
 DEFAULT_STARTER = "sps-firewall"
@@ -32,11 +34,24 @@ def to_yaml(data: Any) -> str:
 
 def resolved(checked: Checked) -> tuple[str, dict[str, bytes]]:
     """The scenario with every default spelled out, and the input files that must lie beside it."""
-    data, files = checked.scenario.to_data(), {}
-    for key, path in checked.input_files().items():
-        # Bundled cases are copied too, so that the folder outlives a change to them.
-        data["transmission"][key] = name = f"inputs/{key}{path.suffix.lower()}"
-        files[name] = path.read_bytes()
+    scenario = checked.scenario
+    data, files = scenario.to_data(), {}
+
+    def keep(keys: tuple[str, ...], name: str, content: bytes) -> None:
+        value_at(data, keys[:-1])[keys[-1]] = f"inputs/{name}"
+        files[f"inputs/{name}"] = content
+
+    # Bundled files are copied too, so that the folder outlives a change to them.
+    if grid := scenario.transmission:
+        for key, path in zip(("case", "dynamics"), case_files(grid.case, grid.dynamics), strict=True):
+            keep(("transmission", key), f"{key}{path.suffix.lower()}", path.read_bytes())
+    if scenario.feeder and checked.feeder:
+        circuit = checked.feeder.circuit
+        keep(("feeder", "circuit"), "circuit.dss", "".join(f"{line}\n" for line in circuit.commands).encode())
+        files |= {f"inputs/{name}": content for name, content in circuit.data.items()}
+        for keys, profile in scenario.feeder.profiles().items():
+            if keys in checked.feeder.series:
+                keep(("feeder", *keys, "file"), f"{'-'.join(keys)}.csv", Path(profile.file).read_bytes())
     return to_yaml(data), files
 
 

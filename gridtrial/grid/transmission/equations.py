@@ -69,7 +69,7 @@ def solve_network(system: System) -> bool:
             currents[unit.node] += norton_current(unit)
         if not status.linear:
             for load in system.loads:
-                excess = load_admittance(status, load, magnitude(load.voltage)) - load.admittance
+                excess = load_admittance(status, load, magnitude(load.voltage)) - load.in_matrix
                 currents[load.node] -= excess * load.voltage
         solve(system.factors, currents, system.work[1], system.voltages)
         if status.linear:

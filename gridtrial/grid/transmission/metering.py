@@ -36,7 +36,9 @@ def _current(system: System, meter: Row, closed: Table) -> complex:
             if unit.node == meter.node:
                 current += unit.current_dq * unit.rotor * unit.base_ratio
     elif meter.kind == LOAD:
-        current = voltage * load_admittance(system.status[0], system.loads[meter.element], magnitude(voltage))
+        for load in system.loads:
+            if load.node == meter.node and load.sheddable:
+                current += voltage * load_admittance(system.status[0], load, magnitude(voltage))
     elif meter.element >= 0 and closed[meter.element]:
         current = meter.y_near * voltage + meter.y_far * system.voltages[meter.far_node]
     return current
@@ -123,7 +125,7 @@ class Metering:
         elif meter.bus in case.generators["bus"]:
             return bus["node"], GENERATORS, 0, 0, 0, 0, *bases
         elif meter.bus in case.loads["bus"]:
-            return bus["node"], LOAD, case.loads["bus"].tolist().index(meter.bus), 0, 0, 0, *bases
+            return bus["node"], LOAD, 0, 0, 0, 0, *bases
         else:
             touching = np.flatnonzero((branches["from_bus"] == meter.bus) | (branches["to_bus"] == meter.bus))
             if not len(touching):

@@ -20,20 +20,24 @@ STEADY_PER_S = 1e-4
 
 
 class Solver:
-    def __init__(self, case: Case, settings: Transmission, timeline: Timeline) -> None:
+    def __init__(
+        self, case: Case, settings: Transmission, timeline: Timeline, tie_bus: int | None = None
+    ) -> None:
         self.case = case
         self.timeline = timeline
         self.closed = np.ones(len(case.branches), bool)
-        self.system = build_system(case, settings)
+        self.system = build_system(case, settings, tie_bus)
         self.status: Row = self.system.status.view(np.recarray)[0]
-        self._connected = np.ones(len(case.loads))  # The share of each load that is not shed.
+        self.connected = np.ones(len(case.loads))  # The share of each load that is not shed.
+        self.load_powers = case.loads["power"].copy()  # Less what feeders stand for.
+        self._tie_bus = tie_bus
         self._faults: dict[str, tuple[int, complex]] = {}
         self._live = case.tables["nodes"]["voltage"] != 0
         self._told_in_band, self._told_lost_step, self._left_band = True, False, False
         self._first_trip_ns: int | None = None
         self._last_shed_ns: int | None = None
         self._shed_mw = 0.0
-        self._rebuild_network()
+        self.rebuild_network()
         self._advance = bind(integrator.advance, self.system, 0)
         self.advance(0)
         self._check_steady()
@@ -106,10 +110,12 @@ class Solver:
 
     def shed_load(self, bus: int, fraction: float, source: str) -> None:
         index = self.case.loads["bus"].tolist().index(bus)
-        load, share = self.case.loads[index], min(fraction, self._connected[index])
+        load, share = self.case.loads[index], min(fraction, self.connected[index])
         if not self._live[load["node"]] or share == 0:
             return self._tell(source, "no_effect", f"nothing is shed at bus {bus}")
-        self._connected[index] -= share
+        if bus == self._tie_bus:  # At once, though the feeder hears of it only at the next instant.
+            self.system.loads["admittance"][-1] *= 1 - share / self.connected[index]
+        self.connected[index] -= share
         shed_mw = self._mw(share * load["power"])
         self._shed_mw += shed_mw
         self._last_shed_ns = int(self.status.time_ns)
@@ -137,7 +143,7 @@ class Solver:
             "shed_delay_s": (shed_ns - trip_ns) / SECOND_NS
             if trip_ns is not None and shed_ns is not None and shed_ns >= trip_ns
             else None,
-            "blacked_out_mw": self._mw((loads["power"] * self._connected)[dark].sum()),
+            "blacked_out_mw": self._mw((loads["power"] * self.connected)[dark].sum()),
             "dead_buses": self._dead_buses(),
         }
 
@@ -173,14 +179,14 @@ class Solver:
     def _switch(self, source: str, kind: str, detail: str) -> None:
         self._tell(source, kind, detail)
         dead_before, was_black = set(self._dead_buses()), self.status.blackout
-        self._rebuild_network()
+        self.rebuild_network()
         if self.status.blackout and not was_black:
             self._tell("grid", "blackout", "no load has a generator left to supply it")
         elif died := sorted(set(self._dead_buses()) - dead_before):
             self._tell("grid", "buses_dead", f"no generator reaches bus {listed(died)}")
         self.advance(int(self.status.time_ns))
 
-    def _rebuild_network(self) -> None:
+    def rebuild_network(self) -> None:
         case, system, status = self.case, self.system, self.status
         nodes, branches = case.tables["nodes"], case.branches[self.closed]
         units, loads = system.units, system.loads
@@ -188,7 +194,9 @@ class Solver:
         island_of = find_islands(len(nodes), branches)
         self._live = np.isin(island_of, island_of[online["node"]])
 
-        loads["admittance"] = np.conj(case.loads["power"]) * self._connected / loads["initial_voltage"] ** 2
+        own = loads[: len(case.loads)]
+        own["admittance"] = np.conj(self.load_powers) * self.connected / own["initial_voltage"] ** 2
+        loads["in_matrix"] = loads["admittance"]
         loads["voltage"] *= self._live[loads["node"]]
         shunts = nodes["shunt"].copy()
         np.add.at(shunts, loads["node"], loads["admittance"])

@@ -20,6 +20,7 @@ LIVE_LOAD = np.dtype(
     [
         ("node", "i8"),
         ("admittance", "c16"),  # of what is still connected, at the initial voltage
+        ("in_matrix", "c16"),  # the admittance that the factors hold
         ("initial_voltage", "f8"),
         ("sheddable", "?"),
         ("voltage", "c16"),  # the latest estimate
@@ -77,7 +78,7 @@ class System(NamedTuple):
     work: Table  # room for the solve: three rows like voltages
 
 
-def build_system(case: Case, settings: Transmission) -> System:
+def build_system(case: Case, settings: Transmission, tie_bus: int | None) -> System:
     """Everything but the islands and the factors, which depend on the switches."""
     states, voltages = case.tables["states"], case.tables["nodes"]["voltage"].copy()
     table = np.zeros(1, STATUS)
@@ -93,7 +94,7 @@ def build_system(case: Case, settings: Transmission) -> System:
         q.power,
         q.current,
     )
-    status.linear = not (p.power or p.current or q.power or q.current)
+    status.linear = not (p.power or p.current or q.power or q.current) and tie_bus is None
     status.band_low_hz, status.band_high_hz = settings.band_hz(case.nominal_hz)
     status.trip_below_pu, status.trip_above_pu = (
         hz / case.nominal_hz for hz in settings.protection_hz(case.nominal_hz)
@@ -101,8 +102,10 @@ def build_system(case: Case, settings: Transmission) -> System:
     status.trip_delay_ns = ns(settings.protection.delay)
     status.next_trip_ns, status.in_band, status.band_margin_hz = NEVER_NS, True, math.inf
 
-    loads = np.zeros(len(case.loads), LIVE_LOAD)
-    loads["node"], loads["sheddable"] = case.loads["node"], case.loads["bus"] >= 0
+    # Feeders are one more load at their bus, after all the others.
+    rows = np.concatenate([case.loads, case.loads[case.loads["bus"] == tie_bus]])
+    loads = np.zeros(len(rows), LIVE_LOAD)
+    loads["node"], loads["sheddable"] = rows["node"], rows["bus"] >= 0
     loads["voltage"] = voltages[loads["node"]]
     loads["initial_voltage"] = abs(loads["voltage"])
     limits = np.zeros(len(states), LIMITS)

@@ -4,33 +4,54 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from gridtrial.core.files import replacing
-from gridtrial.results.headlines import MEANINGS, cautions, headlines
+from gridtrial.results.headlines import MEANINGS, cautions, compared, headlines
 from gridtrial.results.report import figure
-from gridtrial.results.report.panels import frequency_panel, run_panels
+from gridtrial.results.report.feeder_panels import curve_panels, feeder_panels
+from gridtrial.results.report.panels import frequency_panel, grid_panels, network_panels
+from gridtrial.results.report.series import time_unit
 from gridtrial.results.run import Run
 
 MAX_STORY = 300
 MAX_MARKS = 30
 DISTURBANCES = ("generator_tripped", "line_tripped", "fault_applied")
-MARKED = (*DISTURBANCES, "rule_added", "load_shed", "blackout")
+MARKED = (*DISTURBANCES, "rule_added", "load_shed", "blackout", "curve_changed")
 MINOR = ("retransmitted", "packet_dropped", "command_repeated", "no_effect")
 CLOSE_UP_S = (-1, 8)
 
-Events = list[dict[str, Any]]
+
+class _Timeline:
+    def __init__(self, run: Run) -> None:
+        self._table = run.table("events")
+        self._kinds = self._table["kind"].to_numpy()
+        self.length = len(self._table)
+
+    def of(self, *kinds: str) -> list[tuple[str, float]]:
+        """The source and time of each event of these kinds."""
+        found = self._table.filter(np.isin(self._kinds, kinds))
+        return list(zip(found["source"].to_pylist(), found["time_s"].to_pylist(), strict=True))
+
+    def story(self) -> list[dict[str, Any]]:
+        """In a long one, the turns of the plot come before single packets."""
+        rows = np.sort(np.argsort(np.isin(self._kinds, MINOR), kind="stable")[:MAX_STORY])
+        return list(self._table.take(rows).to_pylist())
+
+    def first_disturbance_s(self) -> float | None:
+        return next((time_s for _, time_s in self.of(*DISTURBANCES)), None)
 
 
 def write_report(run: Run) -> Path:
-    events = run.table("events").to_pylist()
-    shapes = _band(run) + _attack_spans(events, run.manifest["duration_s"])
-    shapes += [figure.mark(event["time_s"]) for event in events if event["kind"] in MARKED][:MAX_MARKS]
-    panels = list(run_panels(run))
-    # In a long story, the turns of the plot come before single packets.
-    story = sorted(
-        sorted(events, key=lambda event: event["kind"] in MINOR)[:MAX_STORY], key=lambda e: e["time_s"]
-    )
+    timeline, (unit, unit_s) = _Timeline(run), time_unit(run)
+    shapes = [figure.mark(time_s / unit_s) for _, time_s in timeline.of(*MARKED)[:MAX_MARKS]]
+    ends, last_s = dict(timeline.of("attack_ended")), run.manifest["duration_s"]
+    if attacks := [
+        (time_s / unit_s, ends.get(name, last_s) / unit_s) for name, time_s in timeline.of("attack_started")
+    ]:
+        shapes.append(figure.spans(attacks))
+    panels, curves = [*grid_panels(run), *feeder_panels(run), *network_panels(run)], list(curve_panels(run))
     return _render(
         run.report,
         "run.html",
@@ -39,39 +60,30 @@ def write_report(run: Run) -> Path:
         meaning=MEANINGS.get(run.outcome or "", ""),
         headlines=headlines(run),
         cautions=cautions(run),
-        figure=figure.stack(panels, shapes) if panels else None,
-        disturbed_s=_first_disturbance_s(events),
-        story=story if len(events) > MAX_STORY else events,
-        left_out=max(len(events) - MAX_STORY, 0),
+        figure=figure.stack(panels, unit, shapes) if panels else None,
+        curves=figure.side_by_side(curves, "Voltage (pu)", "Discharge (kW)") if curves else None,
+        unit_s=unit_s,
+        disturbed_s=timeline.first_disturbance_s(),
+        story=timeline.story(),
+        left_out=max(timeline.length - MAX_STORY, 0),
         minor=MINOR,
     )
 
 
 def write_comparison(runs: list[Run], path: Path) -> Path:
-    grids = [run for run in runs if run.columns("truth/transmission")]
-    panel = frequency_panel(grids, [run.folder.name for run in grids])
+    grids, (unit, unit_s) = [run for run in runs if run.columns("truth/transmission")], time_unit(runs[0])
+    names = [run.folder.name for run in grids]
     return _render(
         path,
         "comparison.html",
         title="Comparison",
-        rows=[(run, headlines(run)) for run in runs],
-        figure=figure.stack([panel], _band(grids[0]), panel_px=400) if grids else None,
-        disturbed_s=_first_disturbance_s(runs[0].table("events").to_pylist()),
+        rows=list(zip(runs, compared(runs), strict=True)),
+        figure=figure.stack([frequency_panel(grids, names, unit_s)], unit, [], panel_px=400)
+        if grids
+        else None,
+        unit_s=unit_s,
+        disturbed_s=_Timeline(runs[0]).first_disturbance_s(),
     )
-
-
-def _band(run: Run) -> list[dict[str, Any]]:
-    return [figure.band(*run.summary["band_hz"])] if "band_hz" in run.summary else []
-
-
-def _attack_spans(events: Events, end_s: float) -> list[dict[str, Any]]:
-    ends = {event["source"]: event["time_s"] for event in events if event["kind"] == "attack_ended"}
-    starts = [event for event in events if event["kind"] == "attack_started"][:MAX_MARKS]
-    return [figure.span(event["time_s"], ends.get(event["source"], end_s)) for event in starts]
-
-
-def _first_disturbance_s(events: Events) -> float | None:
-    return next((event["time_s"] for event in events if event["kind"] in DISTURBANCES), None)
 
 
 def _render(path: Path, template: str, **values: Any) -> Path:

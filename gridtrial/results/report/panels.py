@@ -1,105 +1,97 @@
-"""What each panel of the report shows."""
+"""The report's panels about the transmission system and the network."""
 
 from collections.abc import Iterator
-from html import escape
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridtrial.results.report.series import Array, Trace, line
+from gridtrial.results.report.series import Line, Panel, Trace, read_lines, thinned, time_unit, trace
 from gridtrial.results.run import Run
 
 MAX_LINES = 9
 MAX_PLACES = 5
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and two more.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#8C6D31", "#999999")
+GRID, NETWORK = "truth/transmission", "truth/network"
 DROP_CAUSES = {"overflowed": "queue {}", "denied": "firewall at {}", "lost": "link {}"}
 
 
-class Panel(NamedTuple):
-    title: str
-    traces: list[Trace]
-    axis: dict[str, Any]
+def frequency_panel(runs: list[Run], names: list[str], unit_s: int) -> Panel:
+    lines = [read_lines(run, GRID, ["f_coi_hz"], unit_s)["f_coi_hz"] for run in runs]
+    traces = [trace(index, names[index], line) for index, line in enumerate(lines)]
+    return Panel("Frequency (Hz)", traces, {"hoverformat": ".3f"}, runs[0].summary.get("band_hz"))
 
 
-def read(run: Run, table: str, columns: list[str]) -> dict[str, Array]:
-    found = run.table(table, columns)
-    return {name: found[name].to_numpy() for name in columns}
+def grid_panels(run: Run) -> Iterator[Panel]:
+    if not run.columns(GRID):
+        return
+    yield frequency_panel([run], ["centre of inertia"], time_unit(run)[1])
+    names = [name for name in run.columns(GRID) if name.startswith("v_bus")]
+    lowest = dict.fromkeys(names, 2.0)
+    for batch, _ in run.batches(GRID, names):
+        lowest = {name: values[values > 0].min(initial=lowest[name]) for name, values in batch.items()}
+    shown = sorted(sorted(names, key=lowest.__getitem__)[:MAX_LINES], key=names.index)
+    traces = [
+        trace(i, f"bus {name[5:-3]}", line)
+        for i, (name, line) in enumerate(read_lines(run, GRID, shown).items())
+    ]
+    yield Panel(
+        "Voltage (pu)" if shown == names else f"Lowest {len(shown)} voltages (pu)",
+        traces,
+        {"hoverformat": ".3f"},
+    )
 
 
-def _line(index: int, name: str, times_s: Array, values: Array, shape: str = "linear") -> Trace:
-    style = {"color": COLOURS[index % len(COLOURS)], "width": 1.5, "shape": shape}
-    return line(escape(name), times_s, values, line=style)  # plotly reads names as HTML.
-
-
-def frequency_panel(runs: list[Run], names: list[str]) -> Panel:
-    tables = [read(run, "truth/transmission", ["time_s", "f_coi_hz"]) for run in runs]
-    traces = [_line(i, names[i], table["time_s"], table["f_coi_hz"]) for i, table in enumerate(tables)]
-    return Panel("Frequency (Hz)", traces, {"hoverformat": ".3f"})
-
-
-def run_panels(run: Run) -> Iterator[Panel]:
-    if run.columns("truth/transmission"):
-        yield frequency_panel([run], ["centre of inertia"])
-        yield _voltages(run)
+def network_panels(run: Run) -> Iterator[Panel]:
     if targets := [
         name.removeprefix("timeout_") for name in run.columns("dataset") if name.startswith("timeout_")
     ]:
         yield _round_trips(run, targets[:MAX_LINES])
-    if run.columns("truth/network") and run.columns("dataset"):
+    # Beside a feeder's own panels, a network that drops nothing has little to show.
+    quiet = run.columns("truth/feeder") and not run.summary.get("packets", {}).get("dropped")
+    if run.columns(NETWORK) and run.columns("dataset") and not quiet:
         yield from _queues_and_drops(run)
 
 
-def _voltages(run: Run) -> Panel:
-    names = [name for name in run.columns("truth/transmission") if name.startswith("v_bus")]
-    table = read(run, "truth/transmission", ["time_s", *names])
-    lowest = sorted(names, key=lambda name: table[name][table[name] > 0].min(initial=2))[:MAX_LINES]
-    shown = [name for name in names if name in lowest]
-    traces = [_line(i, f"bus {name[5:-3]}", table["time_s"], table[name]) for i, name in enumerate(shown)]
-    title = "Voltage (pu)" if shown == names else f"Lowest {len(shown)} voltages (pu)"
-    return Panel(title, traces, {"hoverformat": ".3f"})
-
-
 def _round_trips(run: Run, targets: list[str]) -> Panel:
-    columns = [name for target in targets for name in (f"cyber_{target}_rtt_ms", f"timeout_{target}")]
-    table = read(run, "dataset", ["time_s", *columns])
-    times_s, delays = table["time_s"], [table[name] for name in columns[::2]]
-    top = max(np.fmax.reduce(values, initial=1) for values in delays)
-    traces = [_line(i, target, times_s, delays[i], "hv") for i, target in enumerate(targets)]
-    for index, target in enumerate(targets):
-        if (timed_out := table[f"timeout_{target}"]).any():
+    delays = list(read_lines(run, "dataset", [f"cyber_{target}_rtt_ms" for target in targets]).values())
+    flags = [f"timeout_{target}" for target in targets]
+    timeouts = read_lines(run, "dataset", flags, convert=lambda flag: np.where(flag, 1, np.nan)).values()
+    top = max(np.fmax.reduce(line.y, initial=1) for line in delays)
+    traces = [trace(index, target, delays[index], shape="hv") for index, target in enumerate(targets)]
+    for index, (target, line) in enumerate(zip(targets, timeouts, strict=True)):
+        if not np.isnan(line.y).all():
             # A timeout has no value, so it is drawn as a bar above those that have.
-            bar = _line(
-                index, f"{target}: timed out", times_s, np.where(timed_out, top * (1.1 + index / 12), np.nan)
+            bar = trace(
+                index, f"{target}: timed out", Line(line.x, line.y * top * (1.1 + index / 12)), width=5
             )
-            traces.append(bar | {"line": bar["line"] | {"width": 5}, "hoverinfo": "x+name", "opacity": 0.6})
+            traces.append(bar | {"hoverinfo": "x+name", "opacity": 0.6})
     return Panel("Round trip (ms)", traces, {"rangemode": "tozero", "hoverformat": ".2f"})
 
 
 def _queues_and_drops(run: Run) -> Iterator[Panel]:
-    times_s = read(run, "dataset", ["time_s"])["time_s"]
-    table = read(run, "truth/network", ["time_s", "queue_peak", *DROP_CAUSES])
-    encoded = run.table("truth/network", ["place"])["place"].combine_chunks().dictionary_encode()
+    times_s = run.table("dataset", ["time_s"])["time_s"].to_numpy()
+    table = run.table(NETWORK)
+    encoded = table["place"].combine_chunks().dictionary_encode()
     places, place_of = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    row_of = np.searchsorted(times_s, table["time_s"])
+    row_of = np.searchsorted(times_s, table["time_s"].to_numpy())
     rows_per_s = 1 / (times_s[1] - times_s[0]) if len(times_s) > 1 else 1 / run.manifest["duration_s"]
-
+    times = times_s / time_unit(run)[1]
     colours: dict[int, int] = {}  # A place keeps its colour from one panel to the next.
 
     def busiest(names: dict[str, str], scale: float) -> list[Trace]:
         totals = [
             (total, column, place)
             for column in names
-            for place, total in enumerate(np.bincount(place_of, table[column]))
+            for place, total in enumerate(np.bincount(place_of, table[column].to_numpy()))
             if total
         ]
         traces = []
         for _, column, place in sorted(totals, reverse=True)[:MAX_PLACES]:
-            index = colours.setdefault(place, len(colours))
             # The table leaves out the rows in which nothing happened.
-            values = np.bincount(row_of, table[column] * (place_of == place), len(times_s))[: len(times_s)]
-            traces.append(_line(index, names[column].format(places[place]), times_s, values * scale, "hv"))
-        return traces or [_line(0, "none", times_s, np.zeros(len(times_s)))]
+            values = np.bincount(row_of, table[column].to_numpy() * (place_of == place), len(times))[
+                : len(times)
+            ]
+            name, index = names[column].format(places[place]), colours.setdefault(place, len(colours))
+            traces.append(trace(index, name, thinned(times, values * scale), shape="hv"))
+        return traces or [trace(0, "none", thinned(times, np.zeros(len(times))))]
 
     axis = {"rangemode": "tozero", "hoverformat": ",.0f"}
     yield Panel("Queue (packets)", busiest({"queue_peak": "{}"}, 1), axis)

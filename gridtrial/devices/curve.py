@@ -1,0 +1,58 @@
+"""The volt-watt curve, and following it without hunting."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from gridtrial.core.settings import Settings
+from gridtrial.core.units import Number, PerUnit
+
+OVERSHOOT = 0.02  # Of the rating. Smaller errors are taken for noise, and leave the gain alone.
+MIN_GAIN = 0.005
+
+
+class Curve(Settings):
+    """`p_max` up to `v1`, falling in a straight line to `p_min` at `v2`, and `p_min` above."""
+
+    v1: PerUnit = 0.95
+    """In pu."""
+    v2: PerUnit = 1.05
+    """In pu."""
+    p_max: Annotated[Number, Field(ge=-1, le=1)] = 1
+    """As a share of the rating. Positive discharges."""
+    p_min: Annotated[Number, Field(ge=-1, le=1)] = -1
+    """As a share of the rating. Negative charges."""
+
+    @model_validator(mode="after")
+    def _falls(self) -> Self:
+        if self.v1 >= self.v2 or self.p_max < self.p_min:
+            raise ValueError("the curve must fall: make v1 less than v2, and p_min no more than p_max")
+        return self
+
+    def share(self, voltage_pu: float) -> float:
+        along = min(max((voltage_pu - self.v1) / (self.v2 - self.v1), 0), 1)
+        return self.p_max + along * (self.p_min - self.p_max)
+
+
+class Follower:
+    """Moves a set point part of the way to the curve at each step.
+
+    Power moves the voltage, so on a steep curve or a weak feeder a fixed part would overshoot for ever.
+    The part is halved after an overshoot, and grows back while the set point is falling behind.
+    """
+
+    def __init__(self, gain: float) -> None:
+        self.share = 0.0
+        self._gain = self._full_gain = gain
+        self._error = 0.0
+
+    def step(self, target: float) -> float:
+        error, before = target - self.share, self._error
+        if abs(error) > OVERSHOOT and abs(before) > OVERSHOOT:
+            if error * before < 0:
+                self._gain = max(self._gain / 2, MIN_GAIN)
+            elif abs(error) > abs(before) / 2:
+                self._gain = min(self._gain * 1.25, self._full_gain)
+        self._error = error
+        self.share += self._gain * error
+        return self.share

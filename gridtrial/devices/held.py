@@ -1,0 +1,23 @@
+"""Results that come at any time, and hold in the data set until the next."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Held:
+    def __init__(self, before_any: Sequence[float]) -> None:
+        self._times_ns, self._rows = [-1], [before_any]
+
+    def record(self, time_ns: int, values: Sequence[float]) -> None:
+        self._times_ns.append(time_ns)
+        self._rows.append(values)
+
+    def take(self, times_ns: list[int]) -> NDArray[np.float64]:
+        """A row for each value, with a column for each of these instants. Older results are then let go."""
+        held = np.array(self._rows, float)[np.searchsorted(self._times_ns, times_ns, side="right") - 1]
+        used = bisect_right(self._times_ns, times_ns[-1]) - 1 if times_ns else 0
+        del self._times_ns[:used], self._rows[:used]
+        return np.ascontiguousarray(held.T)

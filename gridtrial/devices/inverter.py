@@ -1,0 +1,151 @@
+"""A BESS's inverter: a Modbus/TCP server that reports its voltage and takes a set point."""
+
+import math
+import struct
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from gridtrial.core.clock import ns
+from gridtrial.core.seeds import stream
+from gridtrial.core.units import Period, Share
+from gridtrial.devices.base import Device, DeviceSettings, World
+from gridtrial.devices.curve import Curve, Follower
+from gridtrial.grid.feeder.readings import BESS_SIZE
+from gridtrial.grid.feeder.settings import BessName
+from gridtrial.network.settings import Host, Port
+from gridtrial.protocols import modbus
+from gridtrial.protocols.framing import FrameError
+
+if TYPE_CHECKING:
+    from gridtrial.network.tcp import Connection
+
+# Each value is a 32-bit float in two registers, high word first, from register 0.
+INPUTS = ("voltage", "power", "soc")  # pu, kW, share
+INPUT_REGISTERS, SET_POINT = struct.Struct(">fff"), struct.Struct(">f")  # The holding registers: kW.
+UNIT = 1
+LOCAL_GAIN = 0.5
+
+
+class Inverter(DeviceSettings):
+    """Serves a BESS over Modbus/TCP. A set point beyond the rating is cut to it."""
+
+    sections = ("network", "feeder")
+
+    type: Literal["inverter"] = "inverter"
+    host: Host
+    """Where it runs."""
+    bess: BessName
+    """The BESS that it drives."""
+    port: Port = modbus.PORT
+    """Its TCP port."""
+    noise: Share = 1e-4
+    """The standard deviation of its voltage reading, as a share of it."""
+    timeout: Period = 35
+    """With no set point for this long, it has lost contact."""
+    fallback: Literal["hold", "local", "stop"] = "hold"
+    """Without contact it keeps its set point, follows `curve` by itself, or goes to zero."""
+    curve: Curve = Field(default_factory=Curve)
+    """For local control."""
+
+    def build(self, name: str, world: World) -> Device:
+        return _Server(name, self, world)
+
+    def claims(self) -> list[str]:
+        return [f"TCP port {self.port} on {self.host}", f"the BESS {self.bess}"]
+
+
+class _Server(Device):
+    def __init__(self, name: str, settings: Inverter, world: World) -> None:
+        super().__init__(name, world)
+        self._settings, self._readings = settings, world.feeder
+        self._at = world.feeder.bess_at[settings.bess]
+        self._rating_kw = world.feeder.settings.bess[settings.bess].power
+        self._gains = self._draw_gains()
+        self._set_point_kw, self._heard_ns, self._lost = 0.0, 0, False
+        self._losses = 0
+        world.hosts[settings.host].listen(settings.port, self._accept)
+
+    def start(self) -> None:
+        self._watch_contact()
+
+    def _draw_gains(self) -> Iterator[float]:
+        random = stream(self.world.seed, f"inverter/{self.name}")
+        while True:
+            yield from random.normal(1, self._settings.noise, 256).tolist()
+
+    def _measure(self) -> tuple[float, float, float]:
+        voltage_pu, power_kw, soc, _ = self._readings.values[self._at : self._at + BESS_SIZE]
+        return voltage_pu * next(self._gains), power_kw, soc
+
+    def _accept(self, connection: "Connection") -> None:
+        reader = modbus.Reader()
+
+        def receive(data: bytes) -> None:
+            for transaction, unit, function, body in reader.feed(data):
+                try:
+                    reply = self._serve(function, body)
+                except FrameError:
+                    reply = modbus.ILLEGAL_VALUE
+                if isinstance(reply, int):
+                    function, reply = function | modbus.FAILED, bytes([reply])
+                connection.send(modbus.encode(transaction, unit, function, reply))
+
+        connection.on_data = receive
+
+    def _serve(self, function: int, body: bytes) -> bytes | int:
+        """The reply's body, or an exception code."""
+        if function not in (modbus.READ_INPUT, modbus.READ_HOLDING, modbus.WRITE_MANY):
+            return modbus.ILLEGAL_FUNCTION
+        first, count = modbus.unpack_range(body)
+        if function == modbus.WRITE_MANY:
+            if (first, count) != (0, 2):
+                return modbus.ILLEGAL_ADDRESS
+            (set_point_kw,) = SET_POINT.unpack(modbus.unpack_registers(body[4:], count))
+            if not math.isfinite(set_point_kw):
+                return modbus.ILLEGAL_VALUE
+            self._hear(set_point_kw)
+            return body[:4]
+        holding = function == modbus.READ_HOLDING
+        registers = SET_POINT.pack(self._set_point_kw) if holding else INPUT_REGISTERS.pack(*self._measure())
+        if not 0 < 2 * count <= len(registers) - 2 * first:
+            return modbus.ILLEGAL_ADDRESS
+        return modbus.pack_registers(registers[2 * first : 2 * (first + count)])
+
+    def _hear(self, set_point_kw: float) -> None:
+        self._heard_ns = self.clock.now_ns
+        if self._lost:
+            self._lost = False
+            self.tell("contact_regained", f"{self.name} gets set points again")
+            self._watch_contact()
+        self._apply(set_point_kw)
+
+    def _apply(self, set_point_kw: float) -> None:
+        self._set_point_kw = set_point_kw
+        self.world.set_power(self._at // BESS_SIZE, set_point_kw)
+
+    def _watch_contact(self) -> None:
+        deadline_ns = self._heard_ns + ns(self._settings.timeout)
+        if self.clock.now_ns < deadline_ns:
+            self.clock.at(deadline_ns, self._watch_contact)
+            return
+        self._lost, self._losses, fallback = True, self._losses + 1, self._settings.fallback
+        action = {"hold": "holds its set point", "local": "falls back to local control", "stop": "stops"}[
+            fallback
+        ]
+        self.tell("contact_lost", f"{self.name} has lost contact, and {action}")
+        if fallback == "stop":
+            self._apply(0)
+        elif fallback == "local":
+            follower = Follower(LOCAL_GAIN)
+            follower.share = min(max(self._set_point_kw / self._rating_kw, -1), 1)
+            self._control_locally(follower, self._losses)
+
+    def _control_locally(self, follower: Follower, loss: int) -> None:
+        if self._lost and loss == self._losses:
+            self._apply(self._rating_kw * follower.step(self._settings.curve.share(self._measure()[0])))
+            ticks = self.world.feeder_ticks
+            next_ns = ticks.time_ns(ticks.count_before(self.clock.now_ns + 1))
+            self.clock.at(next_ns, partial(self._control_locally, follower, loss))

@@ -1,0 +1,1 @@
+"""Distribution: an OpenDSS feeder with batteries, PV and changing load."""

@@ -1,0 +1,69 @@
+"""A battery's power and charge through time, integrated exactly."""
+
+import math
+
+from gridtrial.core.clock import SECOND_NS
+from gridtrial.grid.feeder.settings import Bess
+
+HOUR_S = 3600
+
+
+class Battery:
+    """Power ramps in a straight line to its target, and stops at once at the limits of charge."""
+
+    def __init__(self, settings: Bess) -> None:
+        self.settings = settings
+        self.soc = settings.soc
+        self.power_kw = self.set_point_kw = 0.0
+        self.discharged_kwh = self.charged_kwh = 0.0  # At the terminals.
+        self._support_kw, self._online = 0.0, True
+        self._time_ns = 0
+        self._ramp_kw_per_s = settings.power / settings.ramp_time
+
+    def command(self, time_ns: int, set_point_kw: float) -> None:
+        self.advance(time_ns)
+        self.set_point_kw = set_point_kw
+
+    def sense(self, time_ns: int, online: bool, frequency_hz: float, nominal_hz: float) -> None:
+        """Takes the state of the supply, which holds until the next call."""
+        self.advance(time_ns)
+        self._online = online
+        if not online:
+            self.power_kw = 0.0
+        elif support := self.settings.frequency_support:
+            beyond_hz = max(abs(frequency_hz - nominal_hz) - support.deadband, 0)
+            share = math.copysign(beyond_hz / (support.droop * nominal_hz), nominal_hz - frequency_hz)
+            self._support_kw = share * self.settings.power
+
+    def advance(self, time_ns: int) -> None:
+        left_s, self._time_ns = (time_ns - self._time_ns) / SECOND_NS, time_ns
+        rating = self.settings.power
+        wanted_kw = min(max(self.set_point_kw, -rating), rating) + self._support_kw
+        target_kw = min(max(wanted_kw, -rating), rating) if self._online else 0.0
+        while left_s > 0:
+            # Each stretch keeps one sign, because charging and discharging lose energy differently.
+            goal_kw = 0.0 if self.power_kw * target_kw < 0 else target_kw
+            gap_kw = goal_kw - self.power_kw
+            ramp_s = abs(gap_kw) / self._ramp_kw_per_s
+            stretch_s = min(left_s, ramp_s) if gap_kw else left_s
+            end_kw = goal_kw if stretch_s >= ramp_s else self.power_kw + gap_kw * stretch_s / ramp_s
+            if self._exchange((self.power_kw + end_kw) / 2 * stretch_s / HOUR_S):
+                self.power_kw = end_kw
+            else:
+                self.power_kw = 0.0
+                if target_kw * (end_kw or -gap_kw) >= 0:
+                    return
+            left_s -= stretch_s
+
+    def _exchange(self, out_kwh: float) -> bool:
+        """Gives this energy to the grid, or takes it if negative. False if a limit cut it short."""
+        settings = self.settings
+        per_kwh = (1 / settings.efficiency if out_kwh > 0 else settings.efficiency) / settings.energy
+        wanted = self.soc - out_kwh * per_kwh
+        soc = min(max(wanted, settings.min_soc), settings.max_soc)
+        if out_kwh > 0:
+            self.discharged_kwh += (self.soc - soc) / per_kwh
+        else:
+            self.charged_kwh += (soc - self.soc) / per_kwh
+        self.soc = soc
+        return soc == wanted

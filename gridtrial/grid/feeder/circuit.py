@@ -1,0 +1,107 @@
+"""A checked circuit: its safe script and what is in it. Each is cached until one of its files changes."""
+
+import base64
+import hashlib
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from gridtrial.core.cache import PACKAGE, cache_dir, source_digest
+from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.files import read_limited, replacing
+
+BUNDLED = PACKAGE / "configs" / "feeders"
+TIME_LIMIT_S = 120
+MAX_FILE_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Circuit:
+    commands: list[str]
+    data: dict[str, bytes]
+    """The files that the commands name."""
+    skipped: list[str]
+    nodes: list[str]
+    """Such as 675.1, in OpenDSS's order."""
+    base_kv: dict[str, float]
+    """Of each bus, line to neutral."""
+    load_buses: list[str]
+    """Of each load that is enabled."""
+    load_nodes: list[str]
+    regulators: list[str]
+
+    @cached_property
+    def phases(self) -> dict[str, list[int]]:
+        """Of each bus. Nodes above 3 are neutrals."""
+        phases: dict[str, list[int]] = {}
+        for bus, _, phase in (node.rpartition(".") for node in self.nodes):
+            if int(phase) <= 3:
+                phases.setdefault(bus, []).append(int(phase))
+        return {bus: sorted(numbers) for bus, numbers in phases.items()}
+
+    def names(self) -> dict[str, Any]:
+        """What a scenario may refer to, by kind."""
+        return {"feeder bus": self.phases, "regulator": self.regulators}
+
+
+def bundled_circuits() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.dss"))
+
+
+def load_circuit(name: str) -> Circuit:
+    master = BUNDLED / f"{name}.dss" if name in bundled_circuits() else Path(name)
+    if not master.suffix:
+        raise InputError(
+            f"'{name}' is neither a .dss file nor a bundled circuit: {suggest(name, bundled_circuits())}"
+        )
+    key = f"{source_digest('grid')} {version('opendssdirect.py')} {master.absolute()}"
+    cached = cache_dir() / "circuits" / f"{hashlib.sha256(key.encode(errors='replace')).hexdigest()}.json"
+    facts = _stored(cached)
+    if facts is None:
+        facts = _inspect(master.absolute())
+        with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
+            draft.write_text(json.dumps(facts))
+    del facts["sources"]
+    return Circuit(**facts | {"data": {name: base64.b64decode(text) for name, text in facts["data"].items()}})
+
+
+def _stored(cached: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, InputError):
+        facts: dict[str, Any] = json.loads(cached.read_text())
+        hashes = {
+            path: hashlib.sha256(read_limited(Path(path), MAX_FILE_BYTES)).hexdigest()
+            for path in facts["sources"]
+        }
+        if hashes == facts["sources"]:
+            return facts
+    return None
+
+
+def _inspect(master: Path) -> dict[str, Any]:
+    with TemporaryDirectory() as folder:
+        result = Path(folder) / "result.json"
+        command = [sys.executable, "-P", "-m", "gridtrial.grid.feeder.inspection", str(master), str(result)]
+        try:
+            done = subprocess.run(
+                command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT_S
+            )
+        except subprocess.TimeoutExpired:
+            raise InputError(
+                f"{master}: OpenDSS did not solve it within the limit of {TIME_LIMIT_S} s"
+            ) from None
+        if not result.exists():
+            last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise InputError(
+                f"{master}: OpenDSS crashes on this circuit ({last_words or f'status {done.returncode}'})"
+            )
+        facts: dict[str, Any] = json.loads(result.read_text())
+    if "problem" in facts:
+        raise InputError(facts["problem"])
+    return facts

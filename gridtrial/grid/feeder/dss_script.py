@@ -1,0 +1,241 @@
+"""Turns a user's .dss files into one script that can only describe a circuit.
+
+An OpenDSS script can start programs, load libraries and write anywhere, and any word in it may be
+abbreviated or left out. So OpenDSS never sees the user's text. Each line is parsed, checked against
+lists of what is allowed, and written out again with every name in full.
+"""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.files import read_limited
+from gridtrial.grid.feeder.dss_syntax import Parameter, expand, find_file, lines, split
+
+MAX_TOTAL_BYTES = 200_000_000
+MAX_FILES, MAX_NESTING = 10_000, 32
+
+# Commands that change the circuit, and take no property of an element.
+PLAIN = {
+    "clear", "calcvoltagebases", "setkvbase", "makebuslist", "reprocessbuses", "buildy", "init",
+    "enable", "disable", "open", "close", "setloadandgenkv",
+}  # fmt: skip
+# Commands that only show, write or start something.
+SKIPPED = {
+    "save", "show", "plot", "reset", "dump", "help", "?", "panel", "sample", "about", "get", "export", "fileedit",
+    "voltages", "currents", "powers", "losses", "cktlosses", "formedit", "totals", "buscoords", "interpolate",
+    "top", "summary", "di_plot", "visualize", "closedi", "doscmd", "addbusmarker", "clearbusmarkers", "uuids",
+    "setbusxy", "latlongcoords", "giscoords", "relcalc", "cvrtloadshapes", "alignfile", "distribute", "quit",
+}  # fmt: skip
+# The options that shape a power flow. The others are about display, output or OpenDSS's own time modes.
+OPTIONS = {
+    "defaultbasefrequency", "basefrequency", "voltagebases", "loadmult", "genmult", "maxiterations",
+    "miniterations", "maxcontroliter", "tolerance", "controlmode", "algorithm", "loadmodel", "earthmodel", "year",
+    "%growth", "allocationfactors", "cfactors", "cktmodel", "neglectloady", "longlinecorrection",
+}  # fmt: skip
+LIBRARIES = {"usermodel", "shaftmodel", "dynadll"}
+SWITCHES = {"relay", "recloser", "fuse", "swtcontrol"}  # Their `action` opens or closes. Others' may save.
+DATA_FILES = {"file", "csvfile", "pqcsvfile", "sngfile", "dblfile"}
+# OpenDSS's own defaults are too few for large feeders.
+ITERATIONS = "set maxiterations=200 maxcontroliter=200"
+
+
+class Vocabulary(NamedTuple):
+    """OpenDSS's words in lower case, and in its own order, which decides what an abbreviation means."""
+
+    commands: list[str]
+    options: list[str]
+    properties: dict[str, list[str]]
+
+
+class Script:
+    def __init__(self, master: Path, words: Vocabulary) -> None:
+        self.commands: list[tuple[str, str]] = []
+        """Each with its place."""
+        self.data: dict[str, bytes] = {}
+        """The files that the commands name."""
+        self.sources: dict[str, str] = {}
+        """The hash of each file that was read."""
+        self.skipped: set[str] = set()
+        self._words, self._folder, self._place = words, master.parent, str(master)
+        self._variables: dict[str, Parameter] = {}
+        self._active = ""
+        self._open: list[Path] = []
+        self._files = self._bytes = 0
+        self._include(master)
+
+    def _error(self, problem: str) -> InputError:
+        return InputError(f"{self._place}: {problem}")
+
+    def _emit(self, *words: str) -> None:
+        self.commands.append((self._place, " ".join(words)))
+
+    def _read(self, path: Path) -> bytes:
+        if not path.is_file():
+            raise self._error(f"{path} is not a file")
+        content = read_limited(path, MAX_TOTAL_BYTES)
+        self._files, self._bytes = self._files + 1, self._bytes + len(content)
+        if self._files > MAX_FILES or self._bytes > MAX_TOTAL_BYTES:
+            raise self._error(
+                f"the circuit passes the limit of {MAX_FILES} files or {MAX_TOTAL_BYTES / 1e6:g} MB"
+            )
+        self.sources[str(path)] = hashlib.sha256(content).hexdigest()
+        return content
+
+    def _find(self, written: str, suffix: str = "") -> Path:
+        found = find_file(self._folder, written) or find_file(self._folder, written + suffix)
+        if found is None:
+            nearby = suggest(written, [path.name for path in self._folder.iterdir()])
+            raise self._error(f"'{written}' is not in {self._folder}: {nearby}")
+        return found
+
+    def _include(self, path: Path) -> None:
+        if path.resolve() in self._open or len(self._open) > MAX_NESTING:
+            raise self._error(
+                f"{path.name} redirects to itself, or more than {MAX_NESTING} deep: remove this line"
+            )
+        self._open.append(path.resolve())
+        self._folder = path.parent
+        text = self._read(path).decode("utf-8-sig", errors="replace")
+        if "\0" in text:
+            raise InputError(f"{path}: is not plain text: save it as UTF-8")
+        for number, parameters in lines(text):
+            self._place = f"{path}:{number}"
+            self._command(parameters)
+        self._open.pop()
+
+    def _command(self, parameters: list[Parameter]) -> None:
+        first, *rest = parameters
+        if first.name:  # Line.one.length=3, or length=3 for the element at hand
+            element, _, name = first.name.rpartition(".")
+            if element and "." not in element:
+                element = f"{self._active.partition('.')[0]}.{element}"
+            return self._edit("edit", element or self._active, [first._replace(name=name), *rest])
+        command = expand(first.value.lower(), self._words.commands)
+        if command == "var":
+            return self._variables.update({parameter.name: parameter for parameter in rest})
+        target = self._substitute(rest[0]).value if rest else ""
+        if command in ("new", "edit", "batchedit", "select"):
+            self._edit(command.replace("select", "edit"), target, rest[1:] if command != "select" else [])
+        elif command in ("more", "m", "~"):
+            self._edit("edit", self._active, rest)
+        elif command in ("redirect", "compile"):
+            folder = self._folder
+            self._include(self._find(target, ".dss"))
+            self._folder = folder if command == "redirect" else self._folder
+        elif command == "cd":
+            self._change_folder(target)
+        elif command in ("set", "solve"):
+            self._set(rest)
+            if command == "solve":
+                self._emit("solve")
+        elif command in PLAIN or command == "clearall":
+            words = [
+                f"{self._word(p.name)}={p.written()}" if p.name else p.written()
+                for p in map(self._substitute, rest)
+            ]
+            self._emit(command.replace("clearall", "clear"), *words)
+        elif command in SKIPPED:
+            self.skipped.add(command)
+        elif command:
+            raise self._error(
+                f"the command '{command}' is not supported: run it in OpenDSS, and save the circuit"
+            )
+        else:
+            raise self._error(
+                f"'{first.value[:40]}' is not an OpenDSS command: {suggest(first.value, self._words.commands)}"
+            )
+
+    def _word(self, name: str) -> str:
+        if not re.fullmatch(r"\w+", name):
+            raise self._error(f"'{name}' is not the name of a parameter")
+        return name
+
+    def _change_folder(self, written: str) -> None:
+        found = find_file(self._folder, written)
+        self._folder = (
+            found if found and found.is_dir() else self._folder
+        )  # Another machine's folder means ours.
+
+    def _substitute(self, parameter: Parameter) -> Parameter:
+        name, rest = re.match(r"([^.^]*)(.*)", parameter.value).groups()  # type: ignore[union-attr]
+        if not name.startswith("@"):
+            return parameter
+        if name.lower() not in self._variables:
+            raise self._error(f"{name} is not set: define it with 'var'")
+        variable = self._variables[name.lower()]
+        if rest and not re.fullmatch(r"[\w.^-]*", rest):
+            raise self._error(f"'{parameter.value}' is not a variable with a plain ending")
+        return Parameter(parameter.name, variable.value + rest, variable.quote)
+
+    def _name_all(self, parameters: list[Parameter], names: list[str], owner: str) -> list[Parameter]:
+        named, position = [], -1
+        for parameter in parameters:
+            name = (
+                expand(parameter.name, names) if parameter.name else next(iter(names[position + 1 :]), None)
+            )
+            if name is None:
+                wrong = parameter.name or parameter.value
+                raise self._error(f"{owner} has no '{wrong}': {suggest(wrong, names)}")
+            position = names.index(name)
+            if parameter.value or parameter.quote:
+                named.append(self._substitute(parameter)._replace(name=name))
+        return named
+
+    def _set(self, parameters: list[Parameter]) -> None:
+        for option in self._name_all(parameters, self._words.options, "Set"):
+            if option.name in OPTIONS:
+                self._emit("set", self._assignment(option))
+            elif option.name == "datapath":
+                self._change_folder(option.value)
+            else:
+                self.skipped.add(f"set {option.name}")
+
+    def _edit(self, verb: str, element: str, parameters: list[Parameter]) -> None:
+        kind, _, name = element.lower().partition(".")
+        circuit = kind == "circuit" and verb == "new"
+        if not name or '"' in name or (kind not in self._words.properties and not circuit):
+            kinds = suggest(kind, self._words.properties)
+            raise self._error(f"'{element}' does not name an element, as Line.one does: {kinds}")
+        self._active = "vsource.source" if circuit else f"{kind}.{name}"
+        words = []
+        for parameter in self._name_all(
+            parameters, self._words.properties["vsource" if circuit else kind], kind
+        ):
+            writes = parameter.name in ("debugtrace", "memorymapping") or (
+                parameter.name == "action"
+                and kind not in SWITCHES
+                and not parameter.value.lower().startswith("n")
+            )
+            if parameter.name in LIBRARIES and parameter.value.lower() not in ("", "none"):
+                raise self._error(
+                    f"{parameter.name} would load a program, which a circuit may not do: remove it"
+                )
+            if not writes and parameter.name not in LIBRARIES:
+                words.append(self._assignment(parameter))
+        self._emit(verb, f'"{kind}.{name}"', *words)
+        if circuit:
+            self._emit(ITERATIONS)
+
+    def _assignment(self, parameter: Parameter) -> str:
+        if parameter.name in DATA_FILES:
+            return f"{parameter.name}={self._copy(parameter)}"
+        inner = split(parameter.value) if "=" in parameter.value and parameter.name != "expression" else []
+        if not inner:
+            return f"{parameter.name}={parameter.written()}"
+        # An array that comes from a file: mult=(file=shape.csv, col=2, header=yes)
+        source = inner[0]._replace(name=expand(inner[0].name, ["file", "sngfile", "dblfile"]) or "")
+        if not source.name or not all(re.fullmatch(r"\w+ \w+", f"{p.name} {p.value}") for p in inner[1:]):
+            raise self._error(f"{parameter.name} should be a value, a list or (file=NAME)")
+        options = "".join(f" {option.name}={option.value}" for option in inner[1:])
+        return f"{parameter.name}=({source.name}={self._copy(source)}{options})"
+
+    def _copy(self, parameter: Parameter) -> str:
+        content = self._read(self._find(parameter.value))
+        if parameter.name not in ("sngfile", "dblfile"):
+            content = content.removeprefix(b"\xef\xbb\xbf").rstrip(b"\x1a")  # OpenDSS trips on both.
+        name = f"data-{hashlib.sha256(content).hexdigest()[:16]}.txt"
+        self.data[name] = content
+        return name

@@ -1,0 +1,49 @@
+"""OpenDSS itself: contexts that are safe to use, and compiling a checked script in one."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from opendssdirect import DSSException, dss
+from opendssdirect.OpenDSSDirect import OpenDSSDirect
+
+from gridtrial.core.errors import InputError
+
+Engine = Any
+
+_idle: list[Engine] = []  # A new context leaks megabytes, so they are used again.
+
+
+def acquire() -> Engine:
+    if _idle:
+        return _idle.pop()
+    dss.Basic.AllowChangeDir(False)  # Or making a context moves the process's working directory.
+    engine = OpenDSSDirect(dss.NewContext()._api_util, prefer_lists=False)
+    for forbid in (engine.Basic.AllowEditor, engine.Basic.AllowForms, engine.Basic.AllowDOScmd):
+        forbid(False)
+    return engine
+
+
+def release(engine: Engine) -> None:
+    engine.Text.Command("clear")
+    _idle.append(engine)
+
+
+def compile_script(engine: Engine, commands: Iterable[tuple[str, str]], data: Mapping[str, bytes]) -> None:
+    """Takes each command with its place, and the files that the commands name."""
+    with TemporaryDirectory() as folder:
+        for name, content in data.items():
+            (Path(folder) / name).write_bytes(content)
+        engine.Text.Command("clear")
+        engine.Text.Command("set defaultbasefrequency=60")  # The one setting that outlives `clear`.
+        engine.Basic.DataPath(folder)
+        for place, command in commands:
+            try:
+                engine.Text.Command(command)
+            except DSSException as error:
+                raise InputError(f"{place}: OpenDSS says: {message(error)}") from None
+
+
+def message(error: DSSException) -> str:
+    return " ".join(str(error.args[-1]).split())[:300]

@@ -1,0 +1,38 @@
+"""Everything that a feeder reads from files."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from gridtrial.core.errors import InputError
+from gridtrial.grid.feeder.circuit import Circuit
+from gridtrial.grid.feeder.profiles import Series, read_profile
+from gridtrial.grid.feeder.settings import SYNTHETIC, Feeder
+
+DEFAULT_START = datetime(2024, 7, 1)
+LOAD = ("load_profile",)
+
+Keys = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FeederInputs:
+    circuit: Circuit
+    start: datetime
+    series: dict[Keys, Series]
+    """The profiles that come from files, by their keys in the section."""
+
+
+def read_inputs(
+    feeder: Feeder, circuit: Circuit, duration_s: float, problems: list[tuple[Keys, str]]
+) -> FeederInputs:
+    start, series = feeder.start, {}
+    for keys, profile in feeder.profiles().items():  # The load comes first, and may set the start.
+        if keys != LOAD:
+            start = start or DEFAULT_START
+        if profile.file != SYNTHETIC:
+            try:
+                series[keys] = read_profile(profile, start, keys != LOAD, duration_s)
+                start = start or series[keys].start
+            except InputError as error:
+                problems.append((keys, str(error)))
+    return FeederInputs(circuit, start or DEFAULT_START, series)

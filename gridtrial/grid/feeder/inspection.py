@@ -1,0 +1,128 @@
+"""The program that reads a circuit for the first time: `python -m ... MASTER RESULT`.
+
+Bad data can crash OpenDSS, so this runs in a process of its own. What compiles here is safe to compile again.
+"""
+
+import base64
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from opendssdirect import DSSException
+
+from gridtrial.core.errors import InputError, listed
+from gridtrial.grid.feeder.dss_script import Script, Vocabulary
+from gridtrial.grid.feeder.engine import Engine, acquire, compile_script, message
+
+CONDUCTORS = ("line", "transformer", "autotrans", "reactor", "capacitor", "vsource")
+MAX_NODES = 200_000
+MAX_MEMORY_BYTES = 8_000_000_000
+
+
+def vocabulary(engine: Engine) -> Vocabulary:
+    executive, properties = engine.Executive, {}
+    engine.Text.Command("new circuit.sample")
+    for kind in engine.Basic.Classes():
+        with suppress(DSSException):  # A control complains that it has nothing to control, but is made.
+            engine.Text.Command(f"new {kind}.sample")
+        properties[kind.lower()] = [name.lower() for name in engine.Element.AllPropertyNames()]
+    commands = [executive.Command(number + 1).lower() for number in range(executive.NumCommands())]
+    options = [executive.Option(number + 1).lower() for number in range(executive.NumOptions())]
+    return Vocabulary(commands, options, properties)
+
+
+def connected_nodes(engine: Engine) -> list[str]:
+    """Of the active element, without ground."""
+    element = engine.CktElement
+    buses, per_bus = [bus.partition(".")[0].lower() for bus in element.BusNames()], element.NumConductors()
+    return [f"{buses[index // per_bus]}.{node}" for index, node in enumerate(element.NodeOrder()) if node]
+
+
+def wired_nodes(engine: Engine) -> set[str]:
+    """Those that a line, a transformer or a source touches, even one that is switched out."""
+    nodes = set()
+    for name in engine.Circuit.AllElementNames():
+        if name.partition(".")[0].lower() in CONDUCTORS:
+            engine.Circuit.SetActiveElement(name)
+            if engine.CktElement.Enabled():
+                nodes.update(connected_nodes(engine))
+            else:
+                nodes.update(
+                    f"{bus.partition('.')[0]}.{phase}"
+                    for bus in engine.CktElement.BusNames()
+                    for phase in "123"
+                )
+    return nodes
+
+
+def describe(engine: Engine, master: Path) -> dict[str, Any]:
+    if not engine.Basic.NumCircuits():
+        raise InputError(f"{master}: defines no circuit: give the master file, which has 'New Circuit'")
+    engine.Solution.Solve()
+    if not engine.Solution.Converged():
+        raise InputError(
+            f"{master}: the power flow does not converge at 0 s, with the loads as it gives them"
+        )
+    nodes = engine.Circuit.AllNodeNames()
+    if len(nodes) > MAX_NODES:
+        raise InputError(f"{master}: has {len(nodes)} nodes, and the limit is {MAX_NODES}")
+
+    wired = wired_nodes(engine)
+    load_buses, load_nodes = [], set()
+    for load in engine.Loads:
+        mine = connected_nodes(engine)
+        phases = mine[: engine.CktElement.NumPhases() + load.IsDelta()]
+        if loose := [node for node in phases if node not in wired]:
+            raise InputError(
+                f"{master}: load {load.Name()} is on {listed(loose)}, which no line reaches: check its bus"
+            )
+        load_buses.append(mine[0].partition(".")[0])
+        load_nodes.update(phases)
+
+    base_kv = {}
+    for bus in engine.Circuit.AllBusNames():
+        engine.Circuit.SetActiveBus(bus)
+        base_kv[bus] = engine.Bus.kVBase()
+    if unset := [bus for bus, kv in base_kv.items() if kv <= 0]:
+        raise InputError(
+            f"{master}: bus {listed(unset)} has no base voltage: end with 'Set VoltageBases=[...]' and 'CalcVoltageBases'"
+        )
+    return {
+        "nodes": nodes,
+        "base_kv": base_kv,
+        "load_buses": load_buses,
+        "load_nodes": sorted(load_nodes),
+        "regulators": [control.Name() for control in engine.RegControls],
+    }
+
+
+def inspect(master: Path) -> dict[str, Any]:
+    engine = acquire()
+    script = Script(master, vocabulary(engine))
+    compile_script(engine, script.commands, script.data)
+    try:
+        facts = describe(engine, master)
+    except DSSException as error:
+        raise InputError(f"{master}: OpenDSS says: {message(error)}") from None
+    return facts | {
+        "commands": [command for _, command in script.commands],
+        "data": {name: base64.b64encode(content).decode() for name, content in script.data.items()},
+        "skipped": sorted(script.skipped),
+        "sources": script.sources,
+    }
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError):  # It is lower already.
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        result = inspect(Path(sys.argv[1]))
+    except (InputError, OSError) as problem:
+        result = {"problem": str(problem)}
+    Path(sys.argv[2]).write_text(json.dumps(result))

@@ -1,0 +1,109 @@
+"""Reads the feeder's state: for instruments, for the truth table and for the summary."""
+
+import math
+from array import array
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridtrial.core.clock import SECOND_NS, ns
+from gridtrial.grid.feeder.inputs import FeederInputs
+from gridtrial.grid.feeder.model import FeederModel
+from gridtrial.grid.feeder.readings import FeederReadings
+from gridtrial.grid.feeder.settings import SYNTHETIC, Feeder
+
+UNSUPPLIED_PU = 0.1  # A load under this is off, which is not a voltage violation.
+HOUR_NS = ns(3600)
+
+
+class FeederMetering:
+    def __init__(self, model: FeederModel, settings: Feeder, inputs: FeederInputs) -> None:
+        circuit = inputs.circuit
+        self._model, self._settings, self._inputs = model, settings, inputs
+        self._area_nodes = np.array(model.places(FeederReadings(settings, circuit).nodes), int)
+        self._load_nodes = np.array(model.places(circuit.load_nodes), int)
+        self._plants: list[float] = []
+        self._bess_pu: list[float] = []
+        self._range_pu = self._extremes_pu = math.nan, math.nan
+        self._violating = False
+        self._time_ns = self._violation_ns = 0
+        self._source_kw = self._source_kwh = 0.0
+        self.truth_columns = [
+            "time_s", "source_kw", "source_kvar", "demand_kw", "load_min_pu", "load_max_pu",
+            *(f"bess_{name}_{part}" for name in settings.bess for part in ("pu", "kw", "soc", "set_point_kw")),
+            *(f"pv_{name}_kw" for name in settings.pv),
+            *model.regulators.columns,
+            *(f"v_{'_'.join(node.rsplit('.', 1))}_pu" for node in circuit.nodes),
+        ]  # fmt: skip
+
+    def update(self, changed: bool) -> None:
+        """Call after each solve. A state counts from its solve until the next."""
+        model = self._model
+        self._accumulate(model.now_ns)
+        if changed:
+            voltage = model.voltages.item
+            self._bess_pu = [sum(map(voltage, nodes)) / len(nodes) for nodes in model.bess_nodes]
+            self._source_kw = model.source_kva.real
+            self._judge(model.voltages[self._load_nodes].tolist())
+        self._plants = plants = []
+        for voltage_pu, battery in zip(self._bess_pu, model.batteries.values(), strict=True):
+            plants += voltage_pu, battery.power_kw, battery.soc, battery.set_point_kw
+        plants += model.pv_kw
+
+    def readings(self) -> bytes:
+        return array("d", self._plants).tobytes() + self._model.voltages[self._area_nodes].tobytes()
+
+    def write_truth(self, row: NDArray[np.float64]) -> None:
+        model = self._model
+        source = model.source_kva
+        head = [model.now_ns / SECOND_NS, source.real, source.imag, model.demand.total_kw, *self._range_pu]
+        head += self._plants + model.positions
+        row[: len(head)], row[len(head) :] = head, model.voltages
+
+    def summary(self, end_ns: int) -> dict[str, Any]:
+        self._accumulate(end_ns)
+        bess = {}
+        for name, battery in self._model.batteries.items():
+            battery.advance(end_ns)
+            bess[name] = {key: getattr(battery, key) for key in ("soc", "charged_kwh", "discharged_kwh")}
+        series = self._inputs.series
+        low_pu, high_pu = (None if math.isnan(value) else value for value in self._extremes_pu)
+        return {
+            "violation_minutes": 60 * self._violation_ns / HOUR_NS,
+            "voltage_min_pu": low_pu,
+            "voltage_max_pu": high_pu,
+            "band_pu": list(self._settings.band),
+            "source_kwh": self._source_kwh,
+            "bess": bess,
+            "start": self._inputs.start.isoformat(" "),
+            "profiles": {
+                ".".join(k): series[k].about if k in series else SYNTHETIC for k in self._settings.profiles()
+            },
+            "skipped_commands": self._inputs.circuit.skipped,
+        }
+
+    def _accumulate(self, time_ns: int) -> None:
+        span_ns, self._time_ns = time_ns - self._time_ns, time_ns
+        self._violation_ns += span_ns * self._violating
+        self._source_kwh += self._source_kw * span_ns / HOUR_NS
+
+    def _judge(self, voltages: list[float]) -> None:
+        low = min(voltages, default=0)
+        if low < UNSUPPLIED_PU:
+            voltages = [voltage for voltage in voltages if voltage >= UNSUPPLIED_PU] or [math.nan]
+            low = min(voltages)
+        high = max(voltages)
+        self._range_pu = low, high
+        if not math.isnan(low):
+            self._extremes_pu = min(low, self._extremes_pu[0]), max(high, self._extremes_pu[1])
+        violating = low < self._settings.band[0] or high > self._settings.band[1]
+        if violating != self._violating:
+            self._violating = violating
+            kind, words = ("violation_started", "leave") if violating else ("violation_ended", "return to")
+            detail = (
+                "the loads lose supply"
+                if math.isnan(low)
+                else f"load voltages {words} the band: {low:.3f} to {high:.3f} pu"
+            )
+            self._model.tell("feeder", kind, detail)

@@ -1,0 +1,135 @@
+"""Users' profiles: from a file to evenly spaced multipliers that start with the run."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridtrial.core.clock import ns
+from gridtrial.core.errors import InputError
+from gridtrial.grid.feeder.profile_table import read_columns
+from gridtrial.grid.feeder.settings import Profile
+
+DAY_S = 86_400
+SHORT_GAP_S = 7200
+MAX_SLOTS = 20_000_000
+JITTER = 0.1  # Of a step.
+_EPOCH = datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Each value holds for one step."""
+
+    values: NDArray[np.float64]
+    step_ns: int
+    start_ns: int
+    """Where the run starts, from the first value."""
+    start: datetime | None
+    about: dict[str, Any]
+    """For the summary."""
+
+    def slot(self, time_ns: int) -> int:
+        return min((self.start_ns + time_ns) // self.step_ns, len(self.values) - 1)
+
+
+def read_profile(profile: Profile, start: datetime | None, any_day: bool, duration_s: float) -> Series:
+    """With `any_day`, a file that does not have `start` begins on its first day that has that time of day."""
+    path = Path(profile.file)
+    lines, stamps, numbers = read_columns(path, profile)
+    values = np.array(numbers)
+    if len(values) < 2 or np.isnan(values).all():
+        raise InputError(f"{path}: needs at least two rows, with a value")
+    if stamps is None:
+        step_s, offset_s, begins = profile.step or 0, 0.0, start
+    else:
+        from gridtrial.grid.feeder.profile_times import read_times
+
+        wall, steady = read_times(path, lines, stamps, profile)
+        order = np.argsort(steady, kind="stable")
+        wall, steady, values = wall[order], steady[order], values[order]
+        step_s, values = _evenly(path, np.array(lines)[order], steady, values)
+        at, later_s = _find_start(path, wall, profile.start or start, any_day and not profile.start, step_s)
+        offset_s, begins = (
+            steady[at] - steady[0] + later_s,
+            _EPOCH + timedelta(seconds=int(wall[at]) + later_s),
+        )
+
+    if (left_s := len(values) * step_s - offset_s) < duration_s:
+        raise InputError(
+            f"{path}: ends {left_s:g} s into a run of {duration_s:g} s: shorten the run, or start earlier"
+        )
+    missing = np.isnan(values)
+    base = profile.base or np.nanmax(values)
+    if base <= 0:
+        raise InputError(f"{path}: has no positive value to scale by: is its sign the wrong way round?")
+    in_run = slice(int(offset_s // step_s), int(-(-(offset_s + duration_s) // step_s)))
+    about = {
+        "rows": len(lines),
+        "step_s": step_s,
+        "base": float(base),
+        "start": begins and begins.isoformat(" "),
+    }
+    about |= {"gaps_filled": int(missing.sum()), "gaps_filled_in_run": int(missing[in_run].sum())}
+    return Series(fill_gaps(values, step_s) / base, ns(step_s), ns(offset_s), begins, about)
+
+
+def _evenly(path: Path, lines: Any, times_s: Any, values: Any) -> tuple[float, Any]:
+    """The usual step, and the values on it, with NaN for rows that are not there."""
+    steps = np.diff(times_s)
+    if not steps.all():
+        at = int(steps.argmin())
+        raise InputError(
+            f"{path}:{lines[at + 1]}: has the same time as line {lines[at]}: "
+            "remove one, or set 'time_zone' if the clocks went back"
+        )
+    usual, counts = np.unique(steps, return_counts=True)
+    step_s = float(usual[counts.argmax()])
+    slots = np.rint((times_s - times_s[0]) / step_s).astype(int)
+    off = (abs(times_s - times_s[0] - slots * step_s) > JITTER * step_s) | (np.diff(slots, prepend=-1) == 0)
+    if off.any():
+        raise InputError(
+            f"{path}:{lines[off.argmax()]}: is off the file's step of {step_s:g} s: resample the file"
+        )
+    if slots[-1] > min(MAX_SLOTS, 20 * len(slots)):
+        raise InputError(
+            f"{path}:{lines[steps.argmax() + 1]}: comes so long after the row before that most of the profile is a gap"
+        )
+    even = np.full(slots[-1] + 1, np.nan)
+    even[slots] = values
+    return step_s, even
+
+
+def _find_start(
+    path: Path, wall: Any, start: datetime | None, any_day: bool, step_s: float
+) -> tuple[int, float]:
+    """The row in which the run starts, and how far into it."""
+    if start is None:
+        return 0, 0
+    wanted_s = (start - _EPOCH).total_seconds()
+    if not wall[0] <= wanted_s < wall[-1] + step_s:
+        if not any_day:
+            first, last = (_EPOCH + timedelta(seconds=int(wall[at])) for at in (0, -1))
+            raise InputError(
+                f"{path}: covers {first} to {last}, and the run starts at {start}: change 'start'"
+            )
+        wanted_s = wall[0] + (wanted_s - wall[0]) % DAY_S
+    after = wall > wanted_s
+    at = int(after.argmax() if after.any() else len(wall)) - 1
+    return at, float(wanted_s - wall[at])
+
+
+def fill_gaps(values: NDArray[np.float64], step_s: float) -> NDArray[np.float64]:
+    """A gap of up to two hours is a straight line. A longer one repeats the day before, where there is one."""
+    missing = np.isnan(values)
+    filled: NDArray[np.float64] = np.interp(
+        np.arange(len(values)), np.flatnonzero(~missing), values[~missing]
+    )
+    day = round(DAY_S / step_s)
+    for first, end in np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2):
+        if (end - first) * step_s > SHORT_GAP_S and first >= day > 0:
+            filled[first:end] = np.resize(filled[first - day : first], end - first)
+    return filled

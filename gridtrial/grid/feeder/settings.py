@@ -1,0 +1,170 @@
+"""The `feeder` section of a scenario."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from gridtrial.core.errors import listed
+from gridtrial.core.settings import ONE_OR_MORE, Name, Settings, known, refers_to
+from gridtrial.core.units import Count, Hertz, KilowattHours, Kilowatts, Number, Period, PerUnit, Share
+from gridtrial.grid.transmission.settings import LoadBus
+
+SYNTHETIC = "synthetic"
+
+# OpenDSS ignores letter case.
+_FOLDED = BeforeValidator(lambda value: str(value).lower() if type(value) in (str, int) else value)
+FeederBus = Annotated[str, _FOLDED, refers_to("feeder bus")]
+Regulator = Annotated[str, _FOLDED, refers_to("regulator")]
+Area = Annotated[Name, refers_to("area")]
+BessName = Annotated[Name, refers_to("BESS")]
+Phase = Annotated[
+    Count, BeforeValidator(lambda value: {"a": 1, "b": 2, "c": 3}.get(str(value).lower(), value))
+]
+# A time as a wall clock shows it.
+LocalTime = Annotated[datetime, AfterValidator(lambda value: value.replace(tzinfo=None))]
+
+
+class Profile(Settings):
+    """How a load or a PV plant varies. A bare name or path stands for `file`."""
+
+    file: Annotated[str, BeforeValidator(str)]
+    """A CSV file, or `synthetic` for a seeded, made-up profile."""
+    column: Annotated[str, BeforeValidator(str)] | None = None
+    """The column of values, by name or by number from 1. Needed where there are several."""
+    base: Annotated[Number, Field(gt=0)] | None = None
+    """The value that stands for the circuit's own loads, or the plant's rating. The default is the peak."""
+    start: LocalTime | None = None
+    """Where in the file the run starts. The default follows the feeder's `start`."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is in February. Needed only where the file does not show it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where the file does not show it."""
+    time_zone: str | None = None
+    """Such as Europe/Berlin. Needed only for clock changes that are not found by themselves."""
+    step: Period | None = None
+    """The time between rows, for a file that has no dates."""
+
+
+def _file_alone(value: Any) -> Any:
+    return value if isinstance(value, dict | Profile | list) else {"file": value}
+
+
+ProfileOrFile = Annotated[Profile, BeforeValidator(_file_alone, json_schema_input_type=Profile | str)]
+
+
+class Plant(Settings):
+    bus: FeederBus
+    """Where it is connected, phase to neutral."""
+    phases: Annotated[list[Phase], Field(min_length=1), ONE_OR_MORE] | None = None
+    """As 1, 2, 3 or a, b, c. They share its power equally. The default is all that the bus has."""
+    power: Annotated[Kilowatts, Field(gt=0)]
+    """Its rating, in kW."""
+
+    @model_validator(mode="after")
+    def _on_real_phases(self, info: ValidationInfo) -> Self:
+        buses: Any = known(info, "feeder bus")
+        if self.phases and len(set(self.phases)) < len(self.phases):
+            raise ValueError("a phase is listed twice: remove one")
+        if buses and (wrong := sorted(set(self.phases or []) - set(buses[self.bus]))):
+            raise ValueError(
+                f"bus {self.bus} has no phase {listed(wrong)} (it has {listed(buses[self.bus])})"
+            )
+        return self
+
+
+class FrequencySupport(Settings):
+    """A local droop, added to the set point. It needs a coupled feeder."""
+
+    deadband: Hertz = 0.036
+    """No response within this of nominal, in Hz."""
+    droop: Annotated[Share, Field(gt=0)] = 0.02
+    """The change of frequency beyond the deadband, as a share of nominal, that calls for the full rating."""
+
+
+class Bess(Plant):
+    """A battery with its inverter, at unity power factor. Positive power discharges it."""
+
+    energy: Annotated[KilowattHours, Field(gt=0)]
+    """Its capacity, in kWh."""
+    efficiency: Annotated[Share, Field(gt=0)] = 0.95
+    """One way: of charging, and again of discharging."""
+    ramp_time: Annotated[Period, Field(ge=1e-3)] = 1
+    """The ramp limit, as the time from zero to its rating."""
+    soc: Share = 0.5
+    """Its state of charge at the start."""
+    min_soc: Share = 0.1
+    """Where discharging stops."""
+    max_soc: Share = 1
+    """Where charging stops."""
+    frequency_support: FrequencySupport | None = None
+    """`{}` turns it on with its defaults."""
+
+    @model_validator(mode="after")
+    def _charge_in_range(self) -> Self:
+        if not self.min_soc <= self.soc <= self.max_soc:
+            raise ValueError(
+                f"soc must lie between min_soc and max_soc: {self.min_soc:g} and {self.max_soc:g}"
+            )
+        return self
+
+
+class Pv(Plant):
+    """A PV plant at unity power factor."""
+
+    profile: ProfileOrFile = Field(default_factory=lambda: Profile(file=SYNTHETIC))
+    """Its output. The synthetic one is a clear sky."""
+
+
+class Coupling(Settings):
+    """Hangs copies of the feeder on a transmission bus, where they take the place of as much of its load."""
+
+    bus: LoadBus
+    multiplier: Annotated[Number, Field(gt=0)] = 1
+    """How many copies."""
+    down_period: Period | None = None
+    """How often the feeder takes voltage and frequency from the bus. The default is each solve."""
+    up_period: Period | None = None
+    """How often the bus takes P and Q from the feeder. The default is each solve."""
+
+
+class Feeder(Settings):
+    """An unbalanced distribution feeder, solved by OpenDSS as a series of power flows."""
+
+    circuit: Annotated[str, BeforeValidator(str)]
+    """A bundled name (ieee13, which brings its own `areas` and `bess`), or a master .dss file."""
+    period: Period | None = None
+    """Between solves. The default suits the devices; without any it is 1 min, or 1/30 s if coupled."""
+    start: LocalTime | None = None
+    """The local date and time at which the run starts. The default is the load file's, or 2024-07-01."""
+    load_profile: ProfileOrFile | None = None
+    """Without one, loads stay as the circuit gives them."""
+    load_scale: Annotated[PerUnit, Field(le=100)] = 1
+    """Multiplies every load."""
+    controls: bool = True
+    """Whether the circuit's regulators and capacitors act."""
+    taps: dict[Regulator, Annotated[int, Field(ge=-100, le=100)]] = {}
+    """Regulators to hold at fixed taps."""
+    band: tuple[PerUnit, PerUnit] = (0.95, 1.05)
+    """Load voltages outside this are violations. The default is ANSI C84.1's range A."""
+    areas: dict[Name, Annotated[list[FeederBus], Field(min_length=1)]] = {}
+    """The buses of each area."""
+    bess: dict[Name, Bess] = {}
+    pv: dict[Name, Pv] = {}
+    coupling: Coupling | None = None
+
+    @model_validator(mode="after")
+    def _band_in_order(self) -> Self:
+        if self.band[0] >= self.band[1]:
+            raise ValueError("give the band's lower end first")
+        return self
+
+    def area_of(self, bus: str) -> str | None:
+        return next((area for area, buses in self.areas.items() if bus in buses), None)
+
+    def profiles(self) -> dict[tuple[str, ...], Profile]:
+        """By their keys in this section."""
+        load: dict[tuple[str, ...], Profile] = (
+            {("load_profile",): self.load_profile} if self.load_profile else {}
+        )
+        return load | {("pv", name, "profile"): plant.profile for name, plant in self.pv.items()}

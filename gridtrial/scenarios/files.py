@@ -1,0 +1,53 @@
+"""The files that a scenario names: finding them, and reading those that its checks depend on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gridtrial.core.errors import InputError
+from gridtrial.grid.feeder.circuit import Circuit, bundled_circuits, load_circuit
+from gridtrial.grid.feeder.settings import SYNTHETIC
+from gridtrial.grid.transmission.case import Case
+from gridtrial.grid.transmission.loading import bundled_cases, load_case
+from gridtrial.scenarios.tree import Node, mapping, value_at
+
+Keys = tuple[str, ...]
+
+
+def _path_keys(data: dict[str, Any]) -> Iterator[tuple[Keys, list[str]]]:
+    """Each key that may hold a path, with the names that it takes instead."""
+    yield ("transmission", "case"), bundled_cases()
+    yield ("transmission", "dynamics"), []
+    yield ("feeder", "circuit"), bundled_circuits()
+    plants = mapping(value_at(data, ("feeder", "pv")))
+    for keys in [("feeder", "load_profile"), *(("feeder", "pv", name, "profile") for name in plants)]:
+        yield (*keys, "file") if isinstance(value_at(data, keys), dict) else keys, [SYNTHETIC]
+
+
+def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:
+    """Each is relative to the file that gave it. A word that is no file stays, for its error to quote."""
+    for keys, names in _path_keys(data):
+        value = value_at(data, keys)
+        if value is not None and not isinstance(value, dict | list) and value not in names:
+            path = tree.nearest(keys).folder / str(value).replace("\\", "/")
+            if path.suffix or path.is_file():
+                value_at(data, keys[:-1])[keys[-1]] = str(path.absolute())
+
+
+def read_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | None:
+    case, dynamics = (value_at(data, ("transmission", key)) for key in ("case", "dynamics"))
+    try:
+        return None if case is None else load_case(str(case), None if dynamics is None else str(dynamics))
+    except InputError as error:
+        for problem in error.problems:
+            key = "dynamics" if problem.startswith(str(dynamics)) else "case"
+            problems.append(tree.problem(("transmission", key), problem))
+        return None
+
+
+def read_circuit(tree: Node, data: dict[str, Any], problems: list[str]) -> Circuit | None:
+    circuit = value_at(data, ("feeder", "circuit"))
+    try:
+        return None if circuit is None else load_circuit(str(circuit))
+    except InputError as error:
+        problems.append(tree.problem(("feeder", "circuit"), str(error)))
+        return None
