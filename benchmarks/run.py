@@ -2,8 +2,6 @@
 
 import os
 import platform
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,6 +10,8 @@ from pathlib import Path
 
 import andes_peer
 import dpsim_peer
+import feeder
+from measure import median, run_command
 
 import gridtrial
 from gridtrial.core.clock import Clock, ns
@@ -21,21 +21,10 @@ from gridtrial.grid.transmission.solver import Solver
 from gridtrial.network.settings import Network, Stream
 from gridtrial.network.simulator import Simulator
 
-REPEATS = 5
 DURATION_S, STEP_S = 300, 1 / 120
 IMPEDANCE = {"p": {"impedance": 1}, "q": {"impedance": 1}}
 DEFAULT_LOADS = {"p": {"current": 1}, "q": {"impedance": 1}}
 NS3_PACKETS_PER_S = 153_000  # ns-3.37 on this topology at its fastest, measured apart from this run.
-# Runs a command and prints its peak memory. A child of this large process would inherit our peak.
-MEASURE = """import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-
-
-def median(measure):
-    measure()  # Warms the caches.
-    return statistics.median(measure() for _ in range(REPEATS))
 
 
 @contextmanager
@@ -112,20 +101,12 @@ def flood_rows():
 
 
 def command_rows():
-    command = [
-        Path(sys.executable).with_name("gridtrial"),
-        "run",
-        "sps-firewall",
-        "--out",
-        "run",
-        "--overwrite",
-    ]
     peaks_mb = []
 
     def ours():
-        wall_s, peak_kb = subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
-        peaks_mb.append(int(peak_kb) * 1024 / 1e6)
-        return float(wall_s)
+        wall_s, peak_mb = run_command("run", "sps-firewall", "--out", "run", "--overwrite")
+        peaks_mb.append(peak_mb)
+        return wall_s
 
     our_s = median(ours)
     events = gridtrial.open_run("run").events
@@ -145,10 +126,10 @@ def main():
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Benchmark | gridtrial | Peer | Ratio | Target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for rows in (solver_rows, flood_rows, command_rows):
+        for rows in (solver_rows, flood_rows, command_rows, feeder.rows):
             for name, ours, peer, ratio, target in rows():
                 missed = "" if ratio >= target else " (missed)"
-                print(f"| {name} | {ours} | {peer} | {ratio:.1f}x | {target}x{missed} |", flush=True)
+                print(f"| {name} | {ours} | {peer} | {ratio:.3g}x | {target:.3g}x{missed} |", flush=True)
 
 
 if __name__ == "__main__":

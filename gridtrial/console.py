@@ -56,7 +56,9 @@ def show_run(run: "Run") -> None:
     style = f"bold {STYLES.get(outcome, 'red' if run.outcome else '')}"
     console.print(
         Text.assemble(
-            f"{run.name}, seed {run.manifest['seed']}: ", (outcome, style), f". {MEANINGS.get(outcome, '')}"
+            f"{run.name}, seed {run.manifest['seed']}: ",
+            (outcome, style),
+            f". {MEANINGS.get(outcome, '')}".rstrip(),
         )
     )
     figures |= {"Results": short(run.folder), "Report": short(run.report)}

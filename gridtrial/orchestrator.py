@@ -9,6 +9,7 @@ from gridtrial.federates.base import Steps
 from gridtrial.federates.in_process import InProcess
 from gridtrial.federates.lockstep import describe
 from gridtrial.federates.watchdog import Federation, raise_failure, watch
+from gridtrial.grid.feeder.environment import safe_in_threads
 from gridtrial.results.folder import RunFolder
 from gridtrial.results.report.page import write_report
 from gridtrial.results.run import Run
@@ -21,6 +22,9 @@ def execute(
 ) -> Run:
     """`on_progress` gets the simulated time. A run that does not complete still leaves a sealed folder."""
     scenario = checked.scenario
+    processes = processes or (
+        scenario.feeder is not None and not safe_in_threads()
+    )  # The results are the same.
     scenario_yaml, inputs = resolved(checked)  # Read first: they may lie in the folder that is overwritten.
     folder = RunFolder.claim(out, checked.name, overwrite)
     summary: dict[str, Any] = {}

@@ -1,19 +1,30 @@
 """The parts of a scenario, for building one in code. Their fields are the keys of a scenario file."""
 
+from gridtrial.attacks.campaign import Campaign
 from gridtrial.attacks.flood import Flood
+from gridtrial.attacks.integrity import Pulse, Ramp, Scale
 from gridtrial.core.events import Condition
+from gridtrial.devices.aggregator import Aggregator
+from gridtrial.devices.curve import Curve
+from gridtrial.devices.inverter import Inverter
 from gridtrial.devices.pdc import Pdc
 from gridtrial.devices.pmu import Pmus, Site
 from gridtrial.devices.probe import Probe
 from gridtrial.devices.relay import Relay
 from gridtrial.devices.sps import Sps
 from gridtrial.devices.traffic import Traffic
+from gridtrial.devices.volt_watt import SetCurve, VoltWatt
+from gridtrial.grid.feeder.events import CloudCover, LoadStep, SetBess, TapChange
+from gridtrial.grid.feeder.settings import Bess, Coupling, Feeder, Profile, Pv
 from gridtrial.grid.transmission.events import Fault, ShedLoad, TripGenerator, TripLine
 from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.network.events import AddRule, RemoveRule
 from gridtrial.network.settings import Firewall, Link, Network, Rule
 
 __all__ = [
-    "AddRule", "Condition", "Fault", "Firewall", "Flood", "Link", "Network", "Pdc", "Pmus", "Probe", "Relay",
-    "RemoveRule", "Rule", "ShedLoad", "Site", "Sps", "Traffic", "Transmission", "TripGenerator", "TripLine",
+    "AddRule", "Aggregator", "Bess", "Campaign", "CloudCover", "Condition", "Coupling", "Curve", "Fault",
+    "Feeder", "Firewall", "Flood", "Inverter", "Link", "LoadStep", "Network", "Pdc", "Pmus", "Probe",
+    "Profile", "Pulse", "Pv", "Ramp", "Relay", "RemoveRule", "Rule", "Scale", "SetBess", "SetCurve",
+    "ShedLoad", "Site", "Sps", "TapChange", "Traffic", "Transmission", "TripGenerator", "TripLine",
+    "VoltWatt",
 ]  # fmt: skip

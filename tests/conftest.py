@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 CASES = ROOT / "gridtrial" / "configs" / "cases"
 COMMAND = [sys.executable, "-m", "gridtrial"]
+SPS = ("sps-baseline", "sps-dos", "sps-firewall")
 # The bundled story with its quiet stretches cut out.
 SHORT = {"duration": 12, "events.trip.at": 3}
 SHORT_FLOOD = SHORT | {"events.flood.at": 1, "events.flood.lasts": 7}
@@ -35,9 +36,9 @@ def run(tmp_path):
 
 @pytest.fixture(scope="session")
 def bundled(tmp_path_factory):
-    """The bundled scenarios, run as they are."""
+    """The bundled SPS scenarios, run as they are."""
     folder = tmp_path_factory.mktemp("bundled")
-    return {name: gridtrial.run(name, out=folder / name) for name in gridtrial.list_scenarios()}
+    return {name: gridtrial.run(name, out=folder / name) for name in SPS}
 
 
 @pytest.fixture
@@ -52,6 +53,11 @@ def shared():
 def grid(events=None, duration=10, **transmission):
     """A scenario of a grid alone."""
     return {"duration": duration, "transmission": {"case": "wscc9"} | transmission, "events": events or {}}
+
+
+def feeder(events=None, duration=600, **settings):
+    """A scenario of a feeder alone."""
+    return {"duration": duration, "feeder": {"circuit": "ieee13"} | settings, "events": events or {}}
 
 
 def times(result, kind):

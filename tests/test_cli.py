@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import COMMAND, ROOT
+from conftest import COMMAND, ROOT, SPS
 
 
 @pytest.fixture
@@ -15,11 +15,9 @@ def cli(tmp_path):
 
 
 def test_a_new_user_lists_copies_checks_runs_and_reports(cli, tmp_path):
-    assert [line.split()[0] for line in cli("list").stdout.splitlines()] == [
-        "sps-baseline",
-        "sps-dos",
-        "sps-firewall",
-    ]
+    assert {*SPS, "coupled", "voltwatt-campaign"} <= {
+        line.split()[0] for line in cli("list").stdout.splitlines()
+    }
     assert cli("init", "mine", "--base", "sps-baseline").returncode == 0
     assert "is valid" in cli("check", "mine.yaml").stdout
     done = cli("run", "mine.yaml", "--set", "duration=1 s", "--seed", "3")

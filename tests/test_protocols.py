@@ -1,6 +1,7 @@
 """The codecs, against the standards' examples, tshark and real captures."""
 
 import shutil
+import struct
 import subprocess
 from contextlib import suppress
 
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridtrial.network.simulator import Simulator
-from gridtrial.protocols import c37118, dnp3, dnp3_link
+from gridtrial.protocols import c37118, dnp3, dnp3_link, modbus
 from gridtrial.protocols.framing import FrameError
 
 needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
@@ -120,8 +121,9 @@ def test_dnp3_controls_round_trip_and_junk_is_refused(controls, junk):
         dnp3.decode_controls(dnp3.decode(junk).objects)
 
 
-@needs_tshark
-def test_tshark_reads_what_the_devices_send(run, monkeypatch, tmp_path):
+@pytest.fixture
+def capture(monkeypatch, tmp_path):
+    """Writes a pcap of what the devices have sent."""
     sent, send = [], Simulator.send
 
     def spy(self, channel, payload, *rest):
@@ -137,6 +139,11 @@ def test_tshark_reads_what_the_devices_send(run, monkeypatch, tmp_path):
         return tmp_path / "out.pcap"
 
     monkeypatch.setattr(Simulator, "send", spy)
+    return capture
+
+
+@needs_tshark
+def test_tshark_reads_what_the_pmus_the_sps_and_the_relays_send(run, capture):
     dataset = run("sps-baseline", SHORT).dataset
 
     pmu = capture(lambda address: address.source == "pmu_5", ["-u", "49152,4713"])
@@ -175,3 +182,53 @@ def test_a_real_select_and_operate_decode(shared):
     messages = [dnp3.decode(fragment.data) for fragment in fragments]
     assert [message.function for message in messages] == [3, 0x81, 4, 0x81]
     assert all(len(dnp3.decode_controls(message.objects)) == 1 for message in messages)
+
+
+@needs_tshark
+def test_tshark_reads_what_the_controller_and_the_inverters_send(run, capture):
+    row = run("voltwatt-baseline", {"duration": 20}).dataset.iloc[1]
+    fields = (
+        "modbus.func_code",
+        "modbus.reference_num",
+        "modbus.word_cnt",
+        "_ws.expert",
+        "modbus.regval_uint16",
+    )
+    requests = capture(lambda address: address.destination == "site_675", ["-T", "49152,502"])
+    poll, write = tshark(requests, *fields)[:2]
+    reply, echo = tshark(capture(lambda address: address.source == "site_675", ["-T", "502,49152"]), *fields)[
+        :2
+    ]
+    assert [poll[:4], write[:4], echo[:4]] == [
+        ["4", "0", "6", ""],
+        ["16", "0", "2", ""],
+        ["16", "0", "2", ""],
+    ]
+    words = [int(word) for message in (reply, write) for word in message[-1].split(",")[:2]]
+    recorded = row.cyber_inverter_675_voltage_pu, row.cyber_inverter_675_set_point_kw
+    assert struct.unpack(">ff", struct.pack(">4H", *words)) == pytest.approx(recorded)
+
+
+@given(
+    st.lists(
+        st.builds(
+            modbus.Message,
+            st.integers(0, 65535),
+            st.integers(0, 255),
+            st.integers(0, 255),
+            st.binary(max_size=252),
+        )
+    ),
+    st.integers(1, 300),
+)
+def test_modbus_messages_survive_any_splitting_of_the_stream(messages, size):
+    stream, reader = b"".join(modbus.encode(*message) for message in messages), modbus.Reader()
+    assert [
+        message for at in range(0, len(stream), size) for message in reader.feed(stream[at : at + size])
+    ] == messages
+
+
+def test_the_modbus_reader_counts_junk_and_finds_the_next_message():
+    reader = modbus.Reader()
+    assert reader.feed(b"\xff" * 9 + modbus.encode(0x1234, 1, 4, b"body")) == [(0x1234, 1, 4, b"body")]
+    assert reader.bad_frames == 1

@@ -61,19 +61,14 @@ class Campaign(LastingEvent):
     def attacks(self, feeder: Feeder, signals: Mapping[str, Signal]) -> dict[str, list[IntegrityAttack]]:
         """Every attack that it can deal, by type."""
         controlled = {signal.location for signal in signals.values() if signal.role}
-        areas = self.areas or [area for area in feeder.areas if area in controlled] or [None]
-        decks = {}
+        areas: list[Any] = self.areas or [area for area in feeder.areas if area in controlled]
+        decks: dict[str, list[IntegrityAttack]] = {}
         for name in self.types:
             kind, table = TABLE[name]
+            choices: dict[str, Any] = {"area": areas or [None], "signal": self.signals, **table}
             decks[name] = [
-                kind(
-                    **self._timing(),
-                    via=self.via,
-                    signal=[role],
-                    area=area,
-                    **dict(zip(table, values, strict=True)),
-                )
-                for area, role, *values in product(areas, self.signals, *table.values())
+                kind.model_validate(dict(zip(choices, values, strict=True), via=self.via, **self._timing()))
+                for values in product(*choices.values())
             ]
         return decks
 

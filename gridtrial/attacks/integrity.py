@@ -39,7 +39,7 @@ class IntegrityAttack(NetworkEvent, LastingEvent):
     def choose(self, signals: Mapping[str, Signal]) -> dict[str, Signal]:
         """Raises ValueError for a name that matches nothing."""
         here = {name: signal for name, signal in signals.items() if self.area in (None, signal.location)}
-        chosen = {}
+        chosen: dict[str, Signal] = {}
         for wanted in self.signal:
             found = {name: signal for name, signal in here.items() if wanted in (name, signal.role)}
             if not found:

@@ -9,7 +9,7 @@ from gridtrial.core.clock import Clock, Ticks
 from gridtrial.core.settings import Settings
 from gridtrial.core.timeline import Entry, Timeline
 from gridtrial.grid.feeder.readings import FeederReadings
-from gridtrial.grid.feeder.settings import Feeder
+from gridtrial.grid.feeder.settings import ControlLaw, Feeder
 from gridtrial.grid.transmission.events import GridEvent
 from gridtrial.grid.transmission.readings import Meter, Readings
 from gridtrial.network.signals import Signal
@@ -88,6 +88,10 @@ class DeviceSettings(Settings):
 
     def signals(self, devices: Devices, feeder: Feeder | None) -> dict[str, Signal]:
         """The numbers that it sends or asks for, by the names that attacks use."""
+        return {}
+
+    def control_laws(self, devices: Devices) -> dict[str, ControlLaw]:
+        """Where it holds each BESS in a steady state, so that the feeder can start there."""
         return {}
 
     def claims(self) -> list[str]:

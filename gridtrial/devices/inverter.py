@@ -13,7 +13,7 @@ from gridtrial.core.seeds import stream
 from gridtrial.core.units import Period, Share
 from gridtrial.devices.base import Device, DeviceSettings, World
 from gridtrial.devices.curve import Curve, Follower
-from gridtrial.grid.feeder.readings import BESS_SIZE
+from gridtrial.grid.feeder.readings import BESS_SIZE, BessReading
 from gridtrial.grid.feeder.settings import BessName
 from gridtrial.network.settings import Host, Port
 from gridtrial.protocols import modbus
@@ -64,12 +64,19 @@ class _Server(Device):
         self._at = world.feeder.bess_at[settings.bess]
         self._rating_kw = world.feeder.settings.bess[settings.bess].power
         self._gains = self._draw_gains()
-        self._set_point_kw, self._heard_ns, self._lost = 0.0, 0, False
+        self._heard_ns, self._lost = 0, False
+        self._written_kw: float | None = None
         self._losses = 0
         world.hosts[settings.host].listen(settings.port, self._accept)
 
     def start(self) -> None:
         self._watch_contact()
+
+    @property
+    def _set_point_kw(self) -> float:
+        if self._written_kw is None:
+            return BessReading(*self._readings.values[self._at : self._at + BESS_SIZE]).set_point_kw
+        return self._written_kw
 
     def _draw_gains(self) -> Iterator[float]:
         random = stream(self.world.seed, f"inverter/{self.name}")
@@ -123,7 +130,7 @@ class _Server(Device):
         self._apply(set_point_kw)
 
     def _apply(self, set_point_kw: float) -> None:
-        self._set_point_kw = set_point_kw
+        self._written_kw = set_point_kw
         self.world.set_power(self._at // BESS_SIZE, set_point_kw)
 
     def _watch_contact(self) -> None:

@@ -30,7 +30,8 @@ STATUS_BYTES = 2
 QUANTITIES: dict[str, tuple[int, ...]] = {
     "voltage": (0, 2, 4), "voltage_angle": (1, 3, 5), "current": (6, 8, 10), "current_angle": (7, 9, 11),
     "frequency": (12,), "rocof": (13,),
-    **{f"{p.name.lower()}_{part}": (2 * i + j,) for i, p in enumerate(PHASORS) for j, part in enumerate(("mag", "ang"))},
+    **{f"{phasor.name.lower()}_mag": (2 * index,) for index, phasor in enumerate(PHASORS)},
+    **{f"{phasor.name.lower()}_ang": (2 * index + 1,) for index, phasor in enumerate(PHASORS)},
 }  # fmt: skip
 NOISE_BLOCK = 256
 SILENT = 1e-6  # volts or amperes

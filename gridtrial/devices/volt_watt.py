@@ -16,7 +16,7 @@ from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, Wor
 from gridtrial.devices.curve import Curve, Follower
 from gridtrial.devices.held import Held
 from gridtrial.devices.inverter import INPUT_REGISTERS, INPUTS, SET_POINT, UNIT, Inverter
-from gridtrial.grid.feeder.settings import Feeder
+from gridtrial.grid.feeder.settings import ControlLaw, Feeder
 from gridtrial.network.settings import Host
 from gridtrial.network.signals import CONTROL, MEASUREMENT, Change, Signal
 from gridtrial.protocols import modbus
@@ -47,13 +47,19 @@ class VoltWatt(DeviceSettings):
     gain: Annotated[Share, Field(gt=0)] = 0.5
     """The most of the way to the curve that a set point moves in one step. It backs off if it overshoots."""
     charge_balancing: PerUnit = 0
-    """Shifts the curve by this many pu for each unit of charge over a half, so that long runs keep headroom."""
+    """Shifts the curve by this many pu for each unit of charge over a half, to keep headroom."""
 
     def build(self, name: str, world: World) -> Device:
         return Controller(name, self, world)
 
     def feeder_periods(self) -> list[Fraction]:
         return [exact(self.period)]
+
+    def target(self, curve: Curve, voltage_pu: float, soc: float) -> float:
+        return curve.share(voltage_pu - self.charge_balancing * (soc - 0.5))
+
+    def control_laws(self, devices: Devices) -> dict[str, ControlLaw]:
+        return {devices[inverter].bess: partial(self.target, self.curve) for inverter in self.inverters}
 
     def claims(self) -> list[str]:
         return [f"control of {inverter}" for inverter in self.inverters]
@@ -157,7 +163,7 @@ class _Loop:
         self.rating_kw = controller.world.feeder.settings.bess[inverter.bess].power
         self._controller, self._clock = controller, controller.clock
         self._follower = Follower(controller.settings.gain)
-        self._transaction, self._asked_ns, self._waiting, self._missed = 0, 0, False, False
+        self._transaction, self._asked_ns, self._waiting, self._missed = 0, 0, False, True
         self._connection = self._connect()
 
     def poll(self) -> None:
@@ -197,10 +203,10 @@ class _Loop:
             return
         if not math.isfinite(voltage_pu + power_kw + soc):
             return
-        if self._missed:  # The inverter may have acted by itself, so go on from where it is.
+        if self._missed:  # At the start and after a silence, go on from where the inverter is.
             self._missed, self._follower.share = False, min(max(power_kw / self.rating_kw, -1), 1)
         controller = self._controller
-        target = controller.curve.share(voltage_pu - controller.settings.charge_balancing * (soc - 0.5))
+        target = controller.settings.target(controller.curve, voltage_pu, soc)
         set_point_kw = self.rating_kw * self._follower.step(target)
         self.held.record(self._clock.now_ns, (voltage_pu, set_point_kw))
         self._ask(modbus.WRITE_MANY, WRITE + modbus.pack_registers(SET_POINT.pack(set_point_kw)))

@@ -1,6 +1,7 @@
 """The feeder federate: it takes the last step's orders at their times, solves, and publishes."""
 
 import math
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ class FeederFederate:
         self._batteries = list(self._model.batteries.values())
         self._metering = FeederMetering(self._model, settings, checked.feeder)
         self._truth = RowSpool(folder, "truth/feeder", self._metering.truth_columns, self._timeline.flush)
+        laws = [device.control_laws(scenario.devices) for device in scenario.devices.values()]
+        self._laws = {bess: law for each in laws for bess, law in each.items()}
         self._coupling, self._connected = settings.coupling, 1.0
         if self._coupling and checked.case:
             self._nominal_hz = checked.case.nominal_hz
@@ -41,8 +44,10 @@ class FeederFederate:
         shed = GRID in inbox and self._take_supply(step, *DOWN.unpack(inbox[GRID]))
         instant_ns = steps.time_ns(step)
         due = step % self._per_solve == 0 and instant_ns <= steps.end_ns
+        if step == 0:
+            model.settle(self._laws)
         if due or shed:
-            self._metering.update(model.solve(instant_ns))
+            self._metering.update(model.solve(instant_ns) or step == 0)
             if step % self._per_row == 0:
                 self._metering.write_truth(self._truth.next_row())
         if step == steps.count:
@@ -69,7 +74,8 @@ class FeederFederate:
     def _obey(self, message: bytes) -> None:
         events, set_points = actuations.unpack(message)
         # A battery must get its orders in the order of their times.
-        for order in sorted([*set_points, *events], key=lambda each: each[0]) if events else set_points:
+        orders: list[Any] = [*set_points, *events]
+        for order in sorted(orders, key=itemgetter(0)) if events else orders:
             if isinstance(order, actuations.Actuation):
                 self._model.now_ns = order.time_ns
                 (order.event.start if order.starts else order.event.stop)(self._model, order.source)

@@ -23,7 +23,7 @@ class GridFederate:
         self._steps = Steps(scenario)
         self._timeline = TimelineSpool(folder, "grid")
         self._solver = Solver(
-            checked.case, scenario.transmission, self._timeline.entries, coupling and coupling.bus
+            checked.case, scenario.transmission, self._timeline.entries, coupling.bus if coupling else None
         )
         self._metering = Metering(self._solver, scenario.meters())
         self._forecasts = any(event.when for event in scenario.events.values())

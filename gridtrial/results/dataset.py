@@ -1,7 +1,7 @@
 """Writes the data set as the run goes: what devices observed, beside the labels."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,14 @@ PREFIX_ORDER = ("time", "phys", "cyber", "timeout", "label")
 
 class DatasetWriter:
     def __init__(
-        self, folder: Path, observers: list[tuple[str, Observe]], labeller: Labeller, lag_ns: int
+        self, folder: Path, observers: Sequence[tuple[str, Observe]], labeller: Labeller, lag_ns: int
     ) -> None:
         """Each observer comes with its columns' owner. A row waits `lag_ns` for what can still arrive."""
         self.rows: list[Facts] = []
         self._observers, self._labeller, self._lag_ns = observers, labeller, lag_ns
         owners = {column: owner for owner, observe in observers for column in observe([])}
-        self._spool = Spool(folder, "dataset", self._columns([]), {"owners": owners})
+        # pandas reads this note into a DataFrame's `attrs`.
+        self._spool = Spool(folder, "dataset", self._columns([]), {"PANDAS_ATTRS": {"owners": owners}})
 
     def flush(self, now_ns: int) -> None:
         ready = bisect_right(self.rows, now_ns - self._lag_ns, key=lambda row: row.time_ns)

@@ -68,7 +68,7 @@ class RunFolder:
             "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
             "input_sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         }
-        # The old run's inputs are looked for among the files that are here, so that its manifest cannot name others.
+        # Only files in inputs/ can go, whatever the old manifest names.
         listed = _old_inputs(self.path)
         old = [path for path in self.path.glob("inputs/*") if f"inputs/{path.name}" in listed]
         self._write_json(MANIFEST, self.manifest)

@@ -49,7 +49,7 @@ def cautions(run: Run) -> list[str]:
             notes.append(f"feeder.{key} is synthetic: it is made up, and stands for no real site.")
         elif profile["gaps_filled_in_run"]:
             notes.append(
-                f"feeder.{key} lacks {profile['gaps_filled_in_run']:,} values in this run. They are filled in."
+                f"feeder.{key} lacks {profile['gaps_filled_in_run']:,} values here. They are filled in."
             )
     for name, device in summary.get("devices", {}).items():
         if device.get("armed") is False:

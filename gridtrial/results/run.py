@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ class Run:
         self.folder = Path(folder).absolute()
         if not (self.folder / MANIFEST).is_file():
             raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}")
+        self._held: dict[str, pq.ParquetFile] | None = None
         self.manifest = self._json(MANIFEST)
         found = self.manifest.get("format_version")
         if not isinstance(found, int) or not {"status", "name", "seed"} <= self.manifest.keys():
@@ -107,11 +109,23 @@ class Run:
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.parquet"
 
+    @contextmanager
+    def holding_open(self) -> Iterator[None]:
+        """Opens each table only once in this block. One with thousands of columns is slow to open."""
+        self._held = {}
+        try:
+            yield
+        finally:
+            self._held = None
+
     def _open(self, name: str) -> pq.ParquetFile:
+        held = {} if self._held is None else self._held
+        if name in held:
+            return held[name]
         if not self._path(name).exists():
             raise InputError(f"{self._path(name)}: this run has no such table")
         try:
-            return pq.ParquetFile(self._path(name))
+            return held.setdefault(name, pq.ParquetFile(self._path(name)))
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{self._path(name)}: is damaged: {error}") from None
 

@@ -7,6 +7,7 @@ read up to wherever their writer died. They become Parquet when the run ends.
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,27 +22,31 @@ from gridtrial.core.timeline import Timeline
 
 PARTIAL = "partial"
 ROWS_PER_FLUSH = 300
-ROW_GROUP_BYTES = 16_000_000
+ROW_GROUP_BYTES, CHUNK_BYTES = 8_000_000, 7000  # Each column of each group has a fixed cost.
+WIDE_COLUMNS = 1000
+FOLDED = "folded_columns"
 TEXT = pa.string()
 
 
 def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
     """Numbers come as arrays, and text as lists."""
-    arrays = [pa.array(values, TEXT if isinstance(values, list) else None) for values in columns.values()]
+    arrays = [pa.array(each, TEXT if isinstance(each, list) else None) for each in columns.values()]
     return pa.RecordBatch.from_arrays(arrays, list(columns))
 
 
 class Spool:
     """One table, such as "truth/network". Its first rows, even if there are none, fix its columns.
 
-    `attrs` become those of the DataFrame that pandas reads from the finished file.
+    `notes` go into the file's metadata.
     """
 
-    def __init__(self, folder: Path, table: str, first: Mapping[str, Any], attrs: Any = None) -> None:
+    def __init__(
+        self, folder: Path, table: str, first: Mapping[str, Any], notes: Mapping[str, Any] | None = None
+    ) -> None:
         path = folder / PARTIAL / f"{table}.arrows"
         path.parent.mkdir(exist_ok=True)
         self._file = path.open("wb")
-        metadata = {"PANDAS_ATTRS": json.dumps(attrs)} if attrs else {}
+        metadata = {key: json.dumps(note) for key, note in (notes or {}).items()}
         self._writer = pa.ipc.new_stream(self._file, to_batch(first).schema.with_metadata(metadata))
         self.write(first)
 
@@ -55,12 +60,12 @@ class Spool:
 
 
 class RowSpool:
-    """A table of floats that is filled a row at a time."""
+    """A table of floats that is filled a row at a time. It is spooled as one column, however wide it is."""
 
     def __init__(self, folder: Path, table: str, columns: list[str], on_flush: Callable[[], None]) -> None:
-        self._columns, self._on_flush = columns, on_flush
+        self._on_flush = on_flush
         self._rows, self._filled = np.zeros((ROWS_PER_FLUSH, len(columns))), 0
-        self._spool = Spool(folder, table, self._take())
+        self._spool = Spool(folder, table, self._take(), {FOLDED: columns})
 
     def next_row(self) -> NDArray[np.float64]:
         """It can be written to until the next call."""
@@ -77,7 +82,7 @@ class RowSpool:
 
     def _take(self) -> dict[str, Any]:
         rows, self._filled = self._rows[: self._filled], 0
-        return dict(zip(self._columns, rows.T.copy(), strict=True))
+        return {"values": rows.ravel()}
 
 
 class TimelineSpool:
@@ -121,13 +126,35 @@ def write_tables(folder: Path) -> None:
 
 
 def _write_parquet(path: Path, first: pa.RecordBatch, rest: Iterator[pa.RecordBatch]) -> None:
+    folded = json.loads((first.schema.metadata or {}).get(FOLDED.encode(), "[]"))
+    schema = pa.schema([(name, pa.float64()) for name in folded]) if folded else first.schema
     texts = [field.name for field in first.schema if field.type == TEXT]
-    with replacing(path) as draft, pq.ParquetWriter(draft, first.schema, use_dictionary=texts) as writer:
-        group, size = [first], 0
-        for batch in rest:
-            if size > ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group, size = [], 0
-            group.append(batch)
-            size += batch.nbytes
-        writer.write_table(pa.Table.from_batches(group))
+    # Thousands of voltages hardly compress, and trying takes long.
+    options = {"use_dictionary": texts, "compression": "none" if len(schema) > WIDE_COLUMNS else "snappy"}
+    with (
+        replacing(path) as draft,
+        pq.ParquetWriter(draft, schema, write_statistics=["time_s"], **options) as writer,
+    ):
+        for group in _groups(chain([first], rest), max(ROW_GROUP_BYTES, CHUNK_BYTES * len(schema))):
+            writer.write_table(_unfold(group, schema) if folded else pa.Table.from_batches(group))
+
+
+def _groups(batches: Iterator[pa.RecordBatch], limit_bytes: int) -> Iterator[list[pa.RecordBatch]]:
+    group: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        if size > limit_bytes:
+            yield group
+            group, size = [], 0
+        group.append(batch)
+        size += batch.nbytes
+    yield group
+
+
+def _unfold(group: list[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
+    blocks = [batch[0].to_numpy().reshape(-1, len(schema)).T for batch in group]
+    length = sum(block.shape[1] for block in blocks)
+    values = pa.array(np.concatenate(blocks, axis=1, out=np.empty((len(schema), length))).ravel())
+    return pa.Table.from_arrays(
+        [values.slice(index * length, length) for index in range(len(schema))], schema=schema
+    )

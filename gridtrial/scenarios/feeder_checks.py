@@ -42,7 +42,7 @@ def check_tampering(scenario: Scenario, network: Network) -> Problems:
         attacks = [event] if isinstance(event, IntegrityAttack) else []
         if isinstance(event, Campaign) and scenario.feeder:
             attacks = next(iter(event.attacks(scenario.feeder, signals).values()))
-        routes = {}
+        routes: dict[tuple[str, str], tuple[str, str]] = {}
         for attack in attacks:
             try:
                 routes |= {

@@ -4,8 +4,9 @@ duration: 60
 
 feeder:
   circuit: ieee13
-  # 25 feeders are most of bus 8's 100 MW, and their batteries add up to 17.5 MW.
-  coupling: {bus: 8, multiplier: 25}
+  load_scale: 0.8
+  # 30 feeders are most of bus 8's 100 MW, and their batteries add up to 21 MW.
+  coupling: {bus: 8, multiplier: 30}
   bess:
     675: {bus: 675, power: 400 kW, energy: 1600 kWh, <<: &fast {ramp_time: 200 ms, frequency_support: {droop: 2 %}}}
     646: {bus: 646, power: 150 kW, energy: 600 kWh, <<: *fast}

@@ -20,6 +20,11 @@ class Battery:
         self._time_ns = 0
         self._ramp_kw_per_s = settings.power / settings.ramp_time
 
+    def start_at(self, set_point_kw: float) -> None:
+        """Puts it in a steady state at time zero."""
+        spent = self.soc <= self.settings.min_soc if set_point_kw > 0 else self.soc >= self.settings.max_soc
+        self.set_point_kw, self.power_kw = set_point_kw, 0.0 if spent else set_point_kw
+
     def command(self, time_ns: int, set_point_kw: float) -> None:
         self.advance(time_ns)
         self.set_point_kw = set_point_kw

@@ -69,7 +69,8 @@ def load_circuit(name: str) -> Circuit:
         with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
             draft.write_text(json.dumps(facts))
     del facts["sources"]
-    return Circuit(**facts | {"data": {name: base64.b64decode(text) for name, text in facts["data"].items()}})
+    facts["data"] = {name: base64.b64decode(text) for name, text in facts["data"].items()}
+    return Circuit(**facts)
 
 
 def _stored(cached: Path) -> dict[str, Any] | None:

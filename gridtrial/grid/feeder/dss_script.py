@@ -24,16 +24,17 @@ PLAIN = {
 }  # fmt: skip
 # Commands that only show, write or start something.
 SKIPPED = {
-    "save", "show", "plot", "reset", "dump", "help", "?", "panel", "sample", "about", "get", "export", "fileedit",
-    "voltages", "currents", "powers", "losses", "cktlosses", "formedit", "totals", "buscoords", "interpolate",
-    "top", "summary", "di_plot", "visualize", "closedi", "doscmd", "addbusmarker", "clearbusmarkers", "uuids",
-    "setbusxy", "latlongcoords", "giscoords", "relcalc", "cvrtloadshapes", "alignfile", "distribute", "quit",
+    "save", "show", "plot", "reset", "dump", "help", "?", "panel", "sample", "about", "get", "export",
+    "fileedit", "voltages", "currents", "powers", "losses", "cktlosses", "formedit", "totals", "buscoords",
+    "interpolate", "top", "summary", "di_plot", "visualize", "closedi", "doscmd", "addbusmarker",
+    "clearbusmarkers", "uuids", "setbusxy", "latlongcoords", "giscoords", "relcalc", "cvrtloadshapes",
+    "alignfile", "distribute", "quit",
 }  # fmt: skip
 # The options that shape a power flow. The others are about display, output or OpenDSS's own time modes.
 OPTIONS = {
     "defaultbasefrequency", "basefrequency", "voltagebases", "loadmult", "genmult", "maxiterations",
-    "miniterations", "maxcontroliter", "tolerance", "controlmode", "algorithm", "loadmodel", "earthmodel", "year",
-    "%growth", "allocationfactors", "cfactors", "cktmodel", "neglectloady", "longlinecorrection",
+    "miniterations", "maxcontroliter", "tolerance", "controlmode", "algorithm", "loadmodel", "earthmodel",
+    "year", "%growth", "allocationfactors", "cfactors", "cktmodel", "neglectloady", "longlinecorrection",
 }  # fmt: skip
 LIBRARIES = {"usermodel", "shaftmodel", "dynadll"}
 SWITCHES = {"relay", "recloser", "fuse", "swtcontrol"}  # Their `action` opens or closes. Others' may save.
@@ -145,7 +146,7 @@ class Script:
             )
         else:
             raise self._error(
-                f"'{first.value[:40]}' is not an OpenDSS command: {suggest(first.value, self._words.commands)}"
+                f"'{first.value[:40]}' is not a command: {suggest(first.value, self._words.commands)}"
             )
 
     def _word(self, name: str) -> str:

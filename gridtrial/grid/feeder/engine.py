@@ -1,14 +1,19 @@
 """OpenDSS itself: contexts that are safe to use, and compiling a checked script in one."""
 
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from opendssdirect import DSSException, dss
-from opendssdirect.OpenDSSDirect import OpenDSSDirect
-
 from gridtrial.core.errors import InputError
+from gridtrial.grid.feeder.environment import pin_environment
+
+import_module("numpy")  # Its import sets a variable, which would undo the next line.
+pin_environment()
+from opendssdirect import DSSException as DSSException  # noqa: E402
+from opendssdirect import dss  # noqa: E402
+from opendssdirect.OpenDSSDirect import OpenDSSDirect  # noqa: E402
 
 Engine = Any
 

@@ -10,11 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from opendssdirect import DSSException
-
 from gridtrial.core.errors import InputError, listed
 from gridtrial.grid.feeder.dss_script import Script, Vocabulary
-from gridtrial.grid.feeder.engine import Engine, acquire, compile_script, message
+from gridtrial.grid.feeder.engine import DSSException, Engine, acquire, compile_script, message
 
 CONDUCTORS = ("line", "transformer", "autotrans", "reactor", "capacitor", "vsource")
 MAX_NODES = 200_000
@@ -87,7 +85,8 @@ def describe(engine: Engine, master: Path) -> dict[str, Any]:
         base_kv[bus] = engine.Bus.kVBase()
     if unset := [bus for bus, kv in base_kv.items() if kv <= 0]:
         raise InputError(
-            f"{master}: bus {listed(unset)} has no base voltage: end with 'Set VoltageBases=[...]' and 'CalcVoltageBases'"
+            f"{master}: bus {listed(unset)} has no base voltage: "
+            "end with 'Set VoltageBases=[...]' and 'CalcVoltageBases'"
         )
     return {
         "nodes": nodes,

@@ -14,6 +14,7 @@ from gridtrial.grid.feeder.readings import FeederReadings
 from gridtrial.grid.feeder.settings import SYNTHETIC, Feeder
 
 UNSUPPLIED_PU = 0.1  # A load under this is off, which is not a voltage violation.
+BESS_COLUMNS = ("pu", "kw", "soc", "set_point_kw")
 HOUR_NS = ns(3600)
 
 
@@ -31,7 +32,7 @@ class FeederMetering:
         self._source_kw = self._source_kwh = 0.0
         self.truth_columns = [
             "time_s", "source_kw", "source_kvar", "demand_kw", "load_min_pu", "load_max_pu",
-            *(f"bess_{name}_{part}" for name in settings.bess for part in ("pu", "kw", "soc", "set_point_kw")),
+            *(f"bess_{name}_{part}" for name in settings.bess for part in BESS_COLUMNS),
             *(f"pv_{name}_kw" for name in settings.pv),
             *model.regulators.columns,
             *(f"v_{'_'.join(node.rsplit('.', 1))}_pu" for node in circuit.nodes),
@@ -45,14 +46,14 @@ class FeederMetering:
             voltage = model.voltages.item
             self._bess_pu = [sum(map(voltage, nodes)) / len(nodes) for nodes in model.bess_nodes]
             self._source_kw = model.source_kva.real
-            self._judge(model.voltages[self._load_nodes].tolist())
-        self._plants = plants = []
+            self._judge(model.voltages[self._load_nodes])
+        plants: list[float] = []
         for voltage_pu, battery in zip(self._bess_pu, model.batteries.values(), strict=True):
             plants += voltage_pu, battery.power_kw, battery.soc, battery.set_point_kw
-        plants += model.pv_kw
+        self._plants = plants + model.pv_kw
 
     def readings(self) -> bytes:
-        return array("d", self._plants).tobytes() + self._model.voltages[self._area_nodes].tobytes()
+        return array("d", self._plants).tobytes() + bytes(self._model.voltages[self._area_nodes].data)
 
     def write_truth(self, row: NDArray[np.float64]) -> None:
         model = self._model
@@ -88,12 +89,13 @@ class FeederMetering:
         self._violation_ns += span_ns * self._violating
         self._source_kwh += self._source_kw * span_ns / HOUR_NS
 
-    def _judge(self, voltages: list[float]) -> None:
-        low = min(voltages, default=0)
-        if low < UNSUPPLIED_PU:
-            voltages = [voltage for voltage in voltages if voltage >= UNSUPPLIED_PU] or [math.nan]
-            low = min(voltages)
-        high = max(voltages)
+    def _judge(self, voltages: NDArray[np.float64]) -> None:
+        supplied = voltages[voltages >= UNSUPPLIED_PU]
+        low, high = (
+            (supplied.item(supplied.argmin()), supplied.item(supplied.argmax()))
+            if len(supplied)
+            else (math.nan,) * 2
+        )
         self._range_pu = low, high
         if not math.isnan(low):
             self._extremes_pu = min(low, self._extremes_pu[0]), max(high, self._extremes_pu[1])

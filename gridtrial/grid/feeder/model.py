@@ -1,11 +1,11 @@
 """The feeder through time: one OpenDSS power flow for each instant at which something has changed."""
 
 import math
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
-from opendssdirect import DSSException
 
 from gridtrial.core.clock import SECOND_NS, ns
 from gridtrial.core.errors import SimulationError
@@ -15,7 +15,7 @@ from gridtrial.grid.feeder.battery import Battery
 from gridtrial.grid.feeder.demand import Demand
 from gridtrial.grid.feeder.inputs import FeederInputs
 from gridtrial.grid.feeder.regulators import Regulators
-from gridtrial.grid.feeder.settings import Feeder, Plant
+from gridtrial.grid.feeder.settings import ControlLaw, Feeder, Plant
 from gridtrial.grid.feeder.synthetic import clear_sky
 
 CONTROLS_OFF, CONTROLS_TIMED = -1, 2
@@ -23,6 +23,7 @@ CONTROLS_OFF, CONTROLS_TIMED = -1, 2
 SETTLED_CONTROLS_S = 30
 CEASE_BELOW_PU = 0.5  # Inverters stop, as do OpenDSS's generators from giving their set power.
 DEAD_PU = 0.01
+SETTLED_SHARE, MAX_SETTLING_SOLVES = 1e-4, 200
 MINUTE_NS = ns(60)
 
 
@@ -34,7 +35,7 @@ class FeederModel:
         self.batteries = {name: Battery(bess) for name, bess in settings.bess.items()}
         self.clouds: dict[str, float] = {}
         self.voltages = np.zeros(len(inputs.circuit.nodes))
-        self.source_kva, self.solves = 0j, 0
+        self.source_kva = 0j
         self.pv_kw: list[float] = []
         self._settings, self._inputs, self._timeline = settings, inputs, timeline
         self._engine = engine = opendss.acquire()
@@ -69,6 +70,33 @@ class FeederModel:
 
     def supply(self, voltage_pu: float, frequency_hz: float, nominal_hz: float) -> None:
         self._source_pu, self._frequency_hz, self._nominal_hz = voltage_pu, frequency_hz, nominal_hz
+
+    def settle(self, laws: Mapping[str, ControlLaw]) -> None:
+        """Finds the starting state: regulators at rest, and each controlled BESS where its law puts it."""
+        self.solve(0)
+        self._check_plants()
+        controlled = [
+            (self.batteries[name], self.bess_nodes[list(self.batteries).index(name)], law)
+            for name, law in laws.items()
+        ]
+        gain, worst = 0.5, math.inf
+        for _ in range(MAX_SETTLING_SOLVES):
+            errors = [
+                law(float(self.voltages[nodes].mean()), battery.soc)
+                - battery.set_point_kw / battery.settings.power
+                for battery, nodes, law in controlled
+            ]
+            worst, before = max(map(abs, errors), default=0), worst
+            if worst < SETTLED_SHARE:
+                break
+            gain = gain / 2 if worst >= before else min(1.1 * gain, 0.5)
+            for (battery, _, _), error in zip(controlled, errors, strict=True):
+                battery.start_at(battery.set_point_kw + gain * error * battery.settings.power)
+            self.solve(0)
+        self._waiting = True  # One more solve, or what OpenDSS's tolerance left would show as a drift.
+        self.solve(0)
+        if self._timed:  # From now on, the controls take their time.
+            self._solution.ControlMode(CONTROLS_TIMED)
 
     def solve(self, time_ns: int) -> bool:
         """Brings everything to this time. False if the power flow is as it was."""
@@ -106,7 +134,7 @@ class FeederModel:
         solution.DblHour(self.now_ns / (3600 * SECOND_NS))
         try:
             solution.Solve()
-        except DSSException as error:
+        except opendss.DSSException as error:
             raise SimulationError(f"OpenDSS says: {opendss.message(error)}") from None
         self.source_kva = -complex(*engine.Circuit.TotalPower())
         # OpenDSS reports neither of these by itself.
@@ -117,15 +145,9 @@ class FeederModel:
         self.voltages = engine.Circuit.AllBusMagPu()
         if solution.ControlIterations() > 1 or self.regulators.moved:
             self.positions, self.regulators.moved = self.regulators.positions(), False
-        if self.solves == 0:
-            self._after_first_solve()
         self._waiting = self._timed and engine.CtrlQueue.QueueSize() > 0
-        self.solves += 1
 
-    def _after_first_solve(self) -> None:
-        """The controls have settled on the starting state, and from now on take their time."""
-        if self._timed:
-            self._solution.ControlMode(CONTROLS_TIMED)
+    def _check_plants(self) -> None:
         if self._engine.Circuit.AllNodeNames() != self._inputs.circuit.nodes:
             raise SimulationError("adding the plants changed the circuit's nodes")
         for name, nodes in zip(self.batteries, self.bess_nodes, strict=True):
@@ -142,8 +164,8 @@ class FeederModel:
         phases = [node.rpartition(".")[2] for node in self._nodes(plant)]
         kv = self._inputs.circuit.base_kv[plant.bus] * (math.sqrt(3) if len(phases) > 1 else 1)
         self._engine.Text.Command(
-            f'new generator.gridtrial_{index} bus1="{plant.bus}.{".".join(phases)}" phases={len(phases)} kv={kv!r} '
-            f"kw=0 pf=1 model=1 status=fixed vminpu={CEASE_BELOW_PU} vmaxpu=2"
+            f'new generator.gridtrial_{index} bus1="{plant.bus}.{".".join(phases)}" phases={len(phases)} '
+            f"kv={kv!r} kw=0 pf=1 model=1 status=fixed vminpu={CEASE_BELOW_PU} vmaxpu=2"
         )
         self._generators.Name(f"gridtrial_{index}")
         return int(self._generators.Idx())

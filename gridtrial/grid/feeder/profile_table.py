@@ -50,14 +50,14 @@ def read_columns(path: Path, profile: Profile) -> Columns:
     stamp_at = [] if date_at is None else [date_at]
     if date_at is not None and not _CLOCK.search(sample[date_at]):
         stamp_at += [i for i, cell in enumerate(sample) if _CLOCK.fullmatch(cell)][:1]
-    value_at = _choose(path, rows, heads, stamp_at, profile.column)
-    width = max(map(len, [sample, *heads]))
+    width = max(map(len, heads or [sample]))
     for line, cells in rows:
         if any(cells[width:]):
             raise InputError(
-                f"{path}:{line}: has more cells than the rows above: are there decimal commas without quotes?"
+                f"{path}:{line}: has more cells than the first row: are there decimal commas without quotes?"
             )
         cells += [""] * (width - len(cells))
+    value_at = _choose(path, rows, heads, stamp_at, profile.column)
     lines = [line for line, _ in rows]
     stamps = [" ".join(cells[i] for i in stamp_at) for _, cells in rows] if profile.step is None else None
     return Columns(

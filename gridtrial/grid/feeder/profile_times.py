@@ -15,7 +15,8 @@ Seconds = NDArray[np.int64]
 
 # Between them these have the clock changes of most places that have any.
 LIKELY_ZONES = (
-    "Europe/Berlin", "Europe/London", "Europe/Helsinki", "America/New_York", "Australia/Sydney", "Pacific/Auckland",
+    "Europe/Berlin", "Europe/London", "Europe/Helsinki", "America/New_York",
+    "Australia/Sydney", "Pacific/Auckland",
 )  # fmt: skip
 DAY_S = 86_400
 _NUMERIC = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?!\d),?"
@@ -42,7 +43,7 @@ def read_times(path: Path, lines: list[int], stamps: list[str], profile: Profile
         )
     if profile.time_zone not in available_timezones():
         raise InputError(
-            f"there is no time zone '{profile.time_zone}': {suggest(profile.time_zone, available_timezones())}"
+            f"'{profile.time_zone}' is no time zone: {suggest(profile.time_zone, available_timezones())}"
         )
     steady = _steady(wall, profile.time_zone)
     if steady is None:

@@ -95,9 +95,7 @@ def _evenly(path: Path, lines: Any, times_s: Any, values: Any) -> tuple[float, A
             f"{path}:{lines[off.argmax()]}: is off the file's step of {step_s:g} s: resample the file"
         )
     if slots[-1] > min(MAX_SLOTS, 20 * len(slots)):
-        raise InputError(
-            f"{path}:{lines[steps.argmax() + 1]}: comes so long after the row before that most of the profile is a gap"
-        )
+        raise InputError(f"{path}:{lines[steps.argmax() + 1]}: is so late that most of the profile is a gap")
     even = np.full(slots[-1] + 1, np.nan)
     even[slots] = values
     return step_s, even
@@ -123,7 +121,7 @@ def _find_start(
 
 
 def fill_gaps(values: NDArray[np.float64], step_s: float) -> NDArray[np.float64]:
-    """A gap of up to two hours is a straight line. A longer one repeats the day before, where there is one."""
+    """A gap of up to two hours is a straight line. A longer one repeats the day before, if there is one."""
     missing = np.isnan(values)
     filled: NDArray[np.float64] = np.interp(
         np.arange(len(values)), np.flatnonzero(~missing), values[~missing]

@@ -17,7 +17,7 @@ BESS_SIZE = len(BessReading._fields)
 
 
 class FeederReadings:
-    """One flat array: a BessReading for each BESS, each PV plant's kW, then the areas' node voltages in pu."""
+    """One flat array: each BESS's reading, each PV plant's kW, then the areas' node voltages in pu."""
 
     def __init__(self, settings: Feeder, circuit: Circuit) -> None:
         self.settings = settings

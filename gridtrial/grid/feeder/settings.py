@@ -1,5 +1,6 @@
 """The `feeder` section of a scenario."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,9 @@ from gridtrial.core.units import Count, Hertz, KilowattHours, Kilowatts, Number,
 from gridtrial.grid.transmission.settings import LoadBus
 
 SYNTHETIC = "synthetic"
+
+# From a BESS's voltage in pu and its state of charge to its set point, as a share of its rating.
+ControlLaw = Callable[[float, float], float]
 
 # OpenDSS ignores letter case.
 _FOLDED = BeforeValidator(lambda value: str(value).lower() if type(value) in (str, int) else value)

@@ -66,8 +66,8 @@ class Tie:
         if power_pu.real > own[self._index].real:
             have_mw, need_mw = np.real([own[self._index], power_pu]) * self._base_mva
             raise SimulationError(
-                f"the feeders draw {need_mw:.1f} MW, and bus {self._bus} has {have_mw:.1f} MW of load for them "
-                "to replace: lower feeder.coupling.multiplier"
+                f"the feeders draw {need_mw:.1f} MW, and bus {self._bus} has {have_mw:.1f} MW of load "
+                "for them to replace: lower feeder.coupling.multiplier"
             )
         own[self._index] -= power_pu
         self._aim(self._solver.system, power_pu)

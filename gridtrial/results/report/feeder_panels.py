@@ -46,7 +46,7 @@ def feeder_panels(run: Run) -> Iterator[Panel]:
 
 
 def curve_panels(run: Run) -> Iterator[Panel]:
-    """For each controlled BESS: the curve, where the BESS really was, and where the controller thought it was."""
+    """For each BESS: its curve, where it really was, and where the controller thought it was."""
     controllers = [device for device in run.summary.get("devices", {}).values() if "curves" in device]
     loops = [(device, name, loop) for device in controllers for name, loop in device["inverters"].items()]
     for device, inverter, loop in loops[:MAX_BESS]:

@@ -51,7 +51,11 @@ def write_report(run: Run) -> Path:
         (time_s / unit_s, ends.get(name, last_s) / unit_s) for name, time_s in timeline.of("attack_started")
     ]:
         shapes.append(figure.spans(attacks))
-    panels, curves = [*grid_panels(run), *feeder_panels(run), *network_panels(run)], list(curve_panels(run))
+    with run.holding_open():
+        panels, curves = (
+            [*grid_panels(run), *feeder_panels(run), *network_panels(run)],
+            list(curve_panels(run)),
+        )
     return _render(
         run.report,
         "run.html",

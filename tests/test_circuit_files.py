@@ -1,0 +1,122 @@
+"""Users' .dss files: as Windows leaves them, and as an attacker would write them."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import feeder, problems
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gridtrial.grid.feeder.dss_syntax import lines, split
+
+HEAD = "new circuit.c basekv=12.47 bus1=a r1=0 x1=1e-4 r0=0 x0=1e-4\n"
+HEAD += "new line.l bus1=a bus2=b r1=1 x1=0 r0=1 x0=0 c1=0 c0=0\n"
+LOAD = "new load.one bus1=b kv=12.47 kw=1000 kvar=0 model=2\n"
+TAIL = "set voltagebases=[12.47]\ncalcv\n"
+EXPECTED_KW = 12.47**2 * 1e3 / (155.5009 + 1)  # The load's resistance and the line's, in series.
+
+
+@pytest.fixture
+def circuit(tmp_path):
+    def write(body, **others):
+        folder = tmp_path / "my feeder"
+        for name, text in {"Master.dss": HEAD + body + TAIL, **others}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, newline="")
+        return feeder(circuit=folder / "Master.dss", duration=1)
+
+    return write
+
+
+def test_a_circuit_from_windows_runs_unedited_and_reruns_from_its_folder(run, circuit, tmp_path):
+    body = 'Redir "C:\\Users\\me\\model\\PARTS\\loads.DSS"\r\n/* a\r\nblock */\r\n'
+    body += "Show Voltages LN\r\nBusCoords missing.csv\r\n"
+    loads = (
+        "\ufeffvar @size=500\r\nNew LoadShape.day npts=2 interval=12 mult=(file=Day.CSV)  // a remark\r\n"
+        "New object=Load.one 3 b 12.47, kW = @size daily=day\r\n~ mod=2 ! abbreviated\r\n"
+        "Load.one.kw=(500 2 *) kvar=0\r\n\x1a"
+    )
+    where = Path.cwd()
+    result = run(circuit(body, **{"parts/Loads.dss": loads, "parts/day.csv": "\ufeff0.5\r\n1\r\n\x1a"}))
+    assert result.feeder.source_kw[0] == pytest.approx(EXPECTED_KW, rel=1e-5)
+    assert result.summary["skipped_commands"] == ["buscoords", "show"] and Path.cwd() == where
+    shutil.rmtree(tmp_path / "my feeder")
+    assert run(result.folder).feeder.equals(result.feeder)
+
+
+def test_an_edit_to_an_included_file_is_noticed(run, circuit):
+    assert run(circuit("redirect loads.dss\n", **{"loads.dss": LOAD})).feeder.demand_kw[0] == 1000
+    assert (
+        run(circuit("redirect loads.dss\n", **{"loads.dss": LOAD.replace("1000", "2000")})).feeder.demand_kw[
+            0
+        ]
+        == 2000
+    )
+
+
+def test_a_circuit_can_neither_start_a_program_nor_write_a_file(run, circuit, tmp_path):
+    out, program = tmp_path / "out", tmp_path / "editor.sh"
+    out.mkdir()
+    program.write_text(f"#!/bin/sh\ntouch {out}/ran\n")
+    program.chmod(0o755)
+    climb = "../" * 12 + str(out).lstrip("/")
+    body = f"""{LOAD}{TAIL}set ed={program} datap={out} demandi=yes tracec=yes querylog=yes
+set recorder=yes casename={out}/c
+new energymeter.m line.l 1 save
+new loadshape.{climb}/s npts=1 mult=[1] act=dblsave
+new loadshape.{climb}/t 1 1 [1] dblfile=, sngsave
+new generator.{climb}/g bus1=b kv=12.47 kw=1e-6 debugt=yes
+new monitor.{climb}/m line.l 1 0 save
+solve mode=harmonics
+sho voltages
+exp voltages {out}/v.csv
+sa circuit dir={out}
+doscmd touch {out}/dos
+fileedit Master.dss
+dump
+"""
+    scenario = circuit(body)
+    assert run(scenario).feeder.source_kw[0] == pytest.approx(EXPECTED_KW, rel=1e-5)
+    assert [*out.iterdir(), *(tmp_path / "my feeder").iterdir()] == [tmp_path / "my feeder" / "Master.dss"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("redirect master.dss\n", "Master.dss:3: Master.dss redirects to itself"),
+        ("redirect /dev/zero\n", "is not a file"),
+        ("redirect lods.dss\n", "Master.dss:3: 'lods.dss' is not in"),
+        ("new generator.g bus1=b userm=/tmp/library.so\n", "usermodel would load a program"),
+        ("new load.one bus1=b kwatts=3\n", "Master.dss:3: load has no 'kwatts'"),
+        ("new line.m bus1=b bus2=c linecode=nope\n", "Master.dss:3: OpenDSS says:"),
+        (LOAD.replace("bus1=b", "bus1=bb"), "load one is on bb.1, bb.2, bb.3, which no line reaches"),
+        ("reduce\n", "the command 'reduce' is not supported"),
+        ("new line.m bus1=b bus2=c phases=2000000000\n", "OpenDSS"),
+    ],
+)
+def test_a_bad_circuit_is_refused_with_the_place(circuit, body, expected):
+    assert expected in problems(circuit(body))
+
+
+def test_a_circuit_without_base_voltages_is_refused(tmp_path):
+    (tmp_path / "bare.dss").write_text(HEAD + LOAD)
+    assert "has no base voltage" in problems(feeder(circuit=tmp_path / "bare.dss"))
+
+
+@given(st.text("ab =,!/\"'()[]{}@.\t", max_size=30))
+def test_what_is_written_out_again_parses_to_the_same_values(line):
+    values = [parameter for _, parameters in lines(line) for parameter in parameters]
+    again = split(" ".join(f"name={parameter.written()}" for parameter in values))
+    assert [(p.name, p.value) for p in again] == [("name", p.value) for p in values]
+
+
+@pytest.mark.parametrize(
+    ("master", "source_kw"),
+    [("13Bus/IEEE13Nodeckt.dss", 3567), ("123Bus/IEEE123Master.dss", 3615), ("8500-Node/Master.dss", 11984)],
+)
+def test_epris_own_feeders_give_opendsss_source_power(run, shared, tmp_path, master, source_kw):
+    folder = shutil.copytree(shared / "feeders", tmp_path / "read only")
+    assert run(feeder(circuit=folder / master, duration=1)).feeder.source_kw[0] == pytest.approx(
+        source_kw, rel=1e-3
+    )
