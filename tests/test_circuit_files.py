@@ -91,6 +91,8 @@ dump
         ("new load.one bus1=b kwatts=3\n", "Master.dss:3: load has no 'kwatts'"),
         ("new line.m bus1=b bus2=c linecode=nope\n", "Master.dss:3: OpenDSS says:"),
         (LOAD.replace("bus1=b", "bus1=bb"), "load one is on bb.1, bb.2, bb.3, which no line reaches"),
+        ("set loadm=admittance\n", "loadmodel=admittance is not supported"),
+        ("new loadshape.s npts=9 dblfile=Master.dss\n", "is not named as a data file"),
         ("reduce\n", "the command 'reduce' is not supported"),
         ("new line.m bus1=b bus2=c phases=2000000000\n", "OpenDSS"),
     ],

@@ -40,6 +40,7 @@ def table(stamp="%Y-%m-%d %H:%M", separator=",", number=str, head="time,kw\n", t
     [
         table(),
         table(head=""),
+        table(head="Exported,2024-03-09 10:00\ntime,kw\n"),
         "\ufeff"
         + table(head="Site 7\r\nExported 5 March\r\n\r\nTime,kW\r\n,\r\n").replace("5\n", "5\r\n\r\n")
         + "\x1a",
@@ -93,7 +94,7 @@ def test_an_ambiguous_file_names_the_cause_and_the_setting_settles_it(read, text
         ("1100.5", "11OO", ":3: '11OO' is not a number"),
         ("22:15", "22:00", ":3: has the same time as line 2"),
         ("22:15", "22:22", ":3: is off the file's step"),
-        ("2024-03-04 22:15", "Total", ":3: 'Total' is not a date"),
+        ("2024-03-04 22:45", "Total", ":5: 'Total' is not a date"),
         ("1100.5", "1100,5", ":3: has more cells"),
         ("2024-03-04 22:15", "2042-03-04 22:15", "most of the profile is a gap"),
     ],
@@ -164,3 +165,10 @@ def test_loads_follow_a_file_from_the_start_that_is_asked_and_pv_keeps_its_time_
 def test_public_profiles_load_as_they_are(shared, name, column, slots, gaps):
     series = read_profile(Profile(file=shared / "profiles" / name, column=column), None, False, 1)
     assert (len(series.values), series.about["gaps_filled"], series.values.max()) == (slots, gaps, 1)
+
+
+def test_points_that_may_mark_thousands_are_not_taken_for_decimals(read):
+    text = "01.03.2024 00:00;987\n01.03.2024 00:15;1.024\n"
+    with pytest.raises(InputError, match=r":2: in '1\.024' the point could mark"):
+        read(text)
+    assert read(text, decimal=",").values.tolist() == [987, 1024]

@@ -76,6 +76,14 @@ def test_a_folder_of_format_1_opens_reports_and_reruns(run, tmp_path):
     assert run(stored.folder / "scenario.yaml").outcome == stored.outcome == "unstable"
 
 
+def test_a_feeder_folder_of_format_1_opens_reports_and_reruns(run, tmp_path):
+    stored = gridtrial.report(shutil.copytree(DATA / "feeder-run-format-1", tmp_path / "stored"))[0]
+    assert stored.dataset.label_type.tolist() == ["none", "none", "pulse"]
+    assert stored.dataset.attrs["owners"]["phys_area1_bess_675_kw"] == "area1"
+    again = run(stored.folder).feeder
+    assert again.source_kw.tolist() == pytest.approx(stored.feeder.source_kw.tolist(), rel=1e-3)
+
+
 def test_a_newer_format_and_a_damaged_table_get_clear_errors(run):
     folder = run(grid(duration=1)).folder
     (folder / "events.parquet").write_bytes(b"junk")

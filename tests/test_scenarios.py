@@ -219,14 +219,12 @@ def key_paths(data, prefix=""):
             yield from key_paths(value, f"{prefix}{key}.")
 
 
+@pytest.mark.parametrize("name", ["sps-firewall", "voltwatt-campaign", "coupled"])
 @given(st.data())
-def test_any_value_at_any_key_is_accepted_or_explained(data):
-    keys = st.sampled_from(list(key_paths(gridtrial.check("sps-firewall").to_data())))
+def test_any_value_at_any_key_is_accepted_or_explained(name, data):
+    keys = st.sampled_from(list(key_paths(gridtrial.check(name).to_data())))
     junk = st.sampled_from(
         [None, True, -1, 0, 1e300, "", "core", "1 ms", [], [[]], [1, 2], {}, {"a": None}, {"do": []}]
     )
     with suppress(gridtrial.InputError):
-        assert (
-            gridtrial.check("sps-firewall", set=data.draw(st.dictionaries(keys, junk, max_size=2))).duration
-            > 0
-        )
+        assert gridtrial.check(name, set=data.draw(st.dictionaries(keys, junk, max_size=2))).duration > 0

@@ -108,3 +108,8 @@ def test_a_run_is_the_same_in_processes_and_from_its_folder(run):
         assert all(
             getattr(other, name).equals(getattr(first, name)) for name in ("dataset", "feeder", "events")
         )
+
+
+def test_a_slow_controller_is_not_taken_for_a_lost_one(run):
+    result = run("voltwatt-baseline", {"devices.controller.period": "5 min"})
+    assert len(result.dataset) == 24 and not times(result, "contact_lost")

@@ -27,6 +27,7 @@ INPUTS = ("voltage", "power", "soc")  # pu, kW, share
 INPUT_REGISTERS, SET_POINT = struct.Struct(">fff"), struct.Struct(">f")  # The holding registers: kW.
 UNIT = 1
 LOCAL_GAIN = 0.5
+USUAL_PERIOD_S, PERIODS_TO_TIMEOUT = 10, 3.5
 
 
 class Inverter(DeviceSettings):
@@ -43,8 +44,8 @@ class Inverter(DeviceSettings):
     """Its TCP port."""
     noise: Share = 1e-4
     """The standard deviation of its voltage reading, as a share of it."""
-    timeout: Period = 35
-    """With no set point for this long, it has lost contact."""
+    timeout: Period | None = None
+    """With no set point for this long, it has lost contact. The default is 3.5 control periods."""
     fallback: Literal["hold", "local", "stop"] = "hold"
     """Without contact it keeps its set point, follows `curve` by itself, or goes to zero."""
     curve: Curve = Field(default_factory=Curve)
@@ -67,6 +68,8 @@ class _Server(Device):
         self._heard_ns, self._lost = 0, False
         self._written_kw: float | None = None
         self._losses = 0
+        periods = [each.period for each in world.settings.values() if name in getattr(each, "inverters", ())]
+        self._timeout_ns = ns(settings.timeout or PERIODS_TO_TIMEOUT * max(periods, default=USUAL_PERIOD_S))
         world.hosts[settings.host].listen(settings.port, self._accept)
 
     def start(self) -> None:
@@ -134,7 +137,7 @@ class _Server(Device):
         self.world.set_power(self._at // BESS_SIZE, set_point_kw)
 
     def _watch_contact(self) -> None:
-        deadline_ns = self._heard_ns + ns(self._settings.timeout)
+        deadline_ns = self._heard_ns + self._timeout_ns
         if self.clock.now_ns < deadline_ns:
             self.clock.at(deadline_ns, self._watch_contact)
             return

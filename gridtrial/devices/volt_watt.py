@@ -15,7 +15,7 @@ from gridtrial.core.units import Period, PerUnit, Share
 from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, World
 from gridtrial.devices.curve import Curve, Follower
 from gridtrial.devices.held import Held
-from gridtrial.devices.inverter import INPUT_REGISTERS, INPUTS, SET_POINT, UNIT, Inverter
+from gridtrial.devices.inverter import INPUT_REGISTERS, INPUTS, SET_POINT, UNIT, USUAL_PERIOD_S, Inverter
 from gridtrial.grid.feeder.settings import ControlLaw, Feeder
 from gridtrial.network.settings import Host
 from gridtrial.network.signals import CONTROL, MEASUREMENT, Change, Signal
@@ -41,7 +41,7 @@ class VoltWatt(DeviceSettings):
     """Where it runs."""
     inverters: Annotated[list[Annotated[Name, refers_to("inverter")]], Field(min_length=1), ONE_OR_MORE]
     """The inverters that it controls."""
-    period: Period = 10
+    period: Period = USUAL_PERIOD_S
     """Between polls."""
     curve: Curve = Field(default_factory=Curve)
     gain: Annotated[Share, Field(gt=0)] = 0.5

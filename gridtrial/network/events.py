@@ -34,7 +34,7 @@ class AddRule(NetworkEvent, LastingEvent):
     firewall: Node
     """The router or host that gets the rule."""
     rule: Rule
-    position: Annotated[Count, Field(ge=1)] = 1
+    position: Annotated[Count, Field(ge=1, le=10_000)] = 1
     """Its place among the rules. The default is first."""
 
     def start(self, network: "Simulator", source: str) -> None:

@@ -36,9 +36,11 @@ OPTIONS = {
     "miniterations", "maxcontroliter", "tolerance", "controlmode", "algorithm", "loadmodel", "earthmodel",
     "year", "%growth", "allocationfactors", "cfactors", "cktmodel", "neglectloady", "longlinecorrection",
 }  # fmt: skip
+UNSUPPORTED_VALUES = {"loadmodel": "a", "cktmodel": "p"}  # Admittance, and positive sequence.
 LIBRARIES = {"usermodel", "shaftmodel", "dynadll"}
 SWITCHES = {"relay", "recloser", "fuse", "swtcontrol"}  # Their `action` opens or closes. Others' may save.
 DATA_FILES = {"file", "csvfile", "pqcsvfile", "sngfile", "dblfile"}
+DATA_SUFFIXES = (".csv", ".txt", ".dat", ".sng", ".dbl")
 # OpenDSS's own defaults are too few for large feeders.
 ITERATIONS = "set maxiterations=200 maxcontroliter=200"
 
@@ -187,6 +189,10 @@ class Script:
 
     def _set(self, parameters: list[Parameter]) -> None:
         for option in self._name_all(parameters, self._words.options, "Set"):
+            if option.value[:1].lower() == UNSUPPORTED_VALUES.get(option.name):
+                raise self._error(
+                    f"{option.name}={option.value} is not supported: the batteries need a full power flow"
+                )
             if option.name in OPTIONS:
                 self._emit("set", self._assignment(option))
             elif option.name == "datapath":
@@ -234,7 +240,11 @@ class Script:
         return f"{parameter.name}=({source.name}={self._copy(source)}{options})"
 
     def _copy(self, parameter: Parameter) -> str:
-        content = self._read(self._find(parameter.value))
+        path = self._find(parameter.value)
+        # The copy goes into the run folder, which may be published, so it must not be just any file.
+        if path.resolve().suffix.lower() not in DATA_SUFFIXES:
+            raise self._error(f"{path.name} is not named as a data file: use {', '.join(DATA_SUFFIXES)}")
+        content = self._read(path)
         if parameter.name not in ("sngfile", "dblfile"):
             content = content.removeprefix(b"\xef\xbb\xbf").rstrip(b"\x1a")  # OpenDSS trips on both.
         name = f"data-{hashlib.sha256(content).hexdigest()[:16]}.txt"

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +40,9 @@ def read_columns(path: Path, profile: Profile) -> Columns:
         raise InputError(f"{path}: is not plain text: save it as CSV in UTF-8")
     rows = _rows(path, text, dated=profile.step is None)
     is_data = _DATE.match if profile.step is None else _NUMBER.fullmatch
-    first = next((i for i, (_, cells) in enumerate(rows[:MAX_HEAD_ROWS]) if any(map(is_data, cells))), None)
+    # A title may hold a date too, but the row after it then has none in the same place.
+    places = [{at for at, cell in enumerate(cells) if is_data(cell)} for _, cells in rows[:MAX_HEAD_ROWS]]
+    first = next((row for row, (here, after) in enumerate(pairwise(places)) if here & after), None)
     if first is None:
         raise InputError(f"{path}: has no column of dates: add one such as 2024-07-01 00:15, or set 'step'")
     sample = rows[first][1]
@@ -122,6 +125,15 @@ def _numbers(path: Path, lines: list[int], cells: list[str], decimal: str | None
         line, cell = commas[0]
         raise InputError(
             f"{path}:{line}: in '{cell}' the comma could mark decimals or thousands: set 'decimal'"
+        )
+    dots = [(line, cell) for line, cell in zip(lines, cells, strict=True) if "." in cell]
+    grouped = dots and all(_GROUPED.fullmatch(cell.replace(".", ",")) for _, cell in dots)
+    if (
+        decimal is None and grouped and any(re.fullmatch(r"\d{3}", cell) for cell in cells)
+    ):  # 987 beside 1.024
+        line, cell = dots[0]
+        raise InputError(
+            f"{path}:{line}: in '{cell}' the point could mark decimals or thousands: set 'decimal'"
         )
     swap = str.maketrans(",.", ".,") if decimal == "," else {}
     values = []

@@ -124,6 +124,7 @@ class Coupling(Settings):
     """Hangs copies of the feeder on a transmission bus, where they take the place of as much of its load."""
 
     bus: LoadBus
+    """The transmission bus."""
     multiplier: Annotated[Number, Field(gt=0)] = 1
     """How many copies."""
     down_period: Period | None = None
