@@ -81,7 +81,7 @@ def flood_rows():
     def ours(load):
         network = Simulator(settings, Clock(), [], seed=1)
         for host, rate in (("attacker", f"{10 * load} Mbit/s"), ("prober", "100 packets/s")):
-            network.start_stream(
+            network.streams.start(
                 host, host, Stream(rate=rate, targets="receiver"), hostile=host == "attacker"
             )
         started = time.perf_counter()

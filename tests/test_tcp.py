@@ -27,7 +27,7 @@ class Pair:
         self.clock.run(ns(until_s), self.network.deliver_one)
 
     def block(self):
-        self.network.add_rule("b", Rule(action="deny", name="block"), 0, "test")
+        self.network.rules.insert("b", Rule(action="deny", name="block"), 0)
 
     def retransmissions_s(self):
         return [entry.time_ns / 1e9 for entry in self.timeline if entry.kind == "retransmitted"]
@@ -67,7 +67,7 @@ def test_a_retransmission_gets_through_once_the_way_is_clear():
     pair.block()
     connection.send(b"x")
     pair.run(1.5)
-    pair.network.remove_rule("b", "block", "test")
+    pair.network.rules.remove("b", "block")
     pair.run(9)
     assert pair.received == [(pytest.approx(1.61, abs=1e-6), b"x")]
 

@@ -25,7 +25,7 @@ class Flood(NetworkEvent, LastingEvent, Stream):
         return [(self.source, target) for target in self.targets]
 
     def start(self, network: "Simulator", source: str) -> None:
-        network.start_stream(f"events.{source}", self.source, self, hostile=True)
+        network.streams.start(f"events.{source}", self.source, self, hostile=True)
         network.marks.add(Mark(source, self.do, hostile=True, location="network", touched=True))
         each = " each" if len(self.targets) > 1 else ""
         network.tell(
@@ -33,6 +33,6 @@ class Flood(NetworkEvent, LastingEvent, Stream):
         )
 
     def stop(self, network: "Simulator", source: str) -> None:
-        network.stop_stream(f"events.{source}")
+        network.streams.stop(f"events.{source}")
         network.marks.end(source)
         network.tell(source, "attack_ended", f"{self.source} stops flooding")

@@ -1,6 +1,6 @@
 """What all scenario events have in common: when they happen."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -58,6 +58,14 @@ class Event(Settings):
         if sum(getattr(self, key) is not None for key in TRIGGERS) != 1:
             raise ValueError("say when it happens, with exactly one of 'at', 'after' and 'when'")
         return self
+
+    def start(self, target: Any, source: str, /) -> None:
+        """Acts on what simulates its section. `source` is its name, for the timeline."""
+        raise NotImplementedError
+
+    def stop(self, target: Any, source: str, /) -> None:
+        """Only an event that lasts is stopped."""
+        raise NotImplementedError
 
 
 class LastingEvent(Event):

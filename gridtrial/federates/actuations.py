@@ -17,7 +17,7 @@ class Actuation(NamedTuple):
     time_ns: int
     source: str
     starts: bool
-    event: Any
+    event: Event
 
 
 class Orders:

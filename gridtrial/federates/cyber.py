@@ -114,7 +114,7 @@ class CyberFederate:
             elif not starts:
                 self._marks.end(source)
         else:
-            act = getattr(event, "start" if starts else "stop")
+            act = event.start if starts else event.stop
             act(self._world.devices if event.section == "devices" else self._network, source)
 
     def _start_campaign(self, campaign: Campaign, name: str) -> None:

@@ -20,12 +20,6 @@ class NetworkEvent(Event):
         """The pairs of hosts that must be able to reach each other."""
         return []
 
-    def start(self, network: "Simulator", source: str) -> None:
-        raise NotImplementedError
-
-    def stop(self, network: "Simulator", source: str) -> None:
-        raise NotImplementedError
-
 
 class AddRule(NetworkEvent, LastingEvent):
     """Installs a firewall rule. Unless the rule has a name, it takes the event's."""
@@ -39,10 +33,11 @@ class AddRule(NetworkEvent, LastingEvent):
 
     def start(self, network: "Simulator", source: str) -> None:
         rule = self.rule.model_copy(update={"name": self.rule.name or source})
-        network.add_rule(self.firewall, rule, self.position - 1, source)
+        network.rules.insert(self.firewall, rule, self.position - 1)
+        network.tell(source, "rule_added", f"the firewall at {self.firewall} gets the rule: {rule}")
 
     def stop(self, network: "Simulator", source: str) -> None:
-        network.remove_rule(self.firewall, self.rule.name or source, source)
+        _remove(network, self.firewall, self.rule.name or source, source)
 
 
 class RemoveRule(NetworkEvent):
@@ -55,4 +50,11 @@ class RemoveRule(NetworkEvent):
     """The rule's name."""
 
     def start(self, network: "Simulator", source: str) -> None:
-        network.remove_rule(self.firewall, self.rule, source)
+        _remove(network, self.firewall, self.rule, source)
+
+
+def _remove(network: "Simulator", node: str, name: str, source: str) -> None:
+    if network.rules.remove(node, name):
+        network.tell(source, "rule_removed", f"the firewall at {node} loses the rule '{name}'")
+    else:
+        network.tell(source, "no_effect", f"the firewall at {node} has no rule '{name}' now")

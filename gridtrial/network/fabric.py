@@ -71,3 +71,7 @@ class Fabric(NamedTuple):
     rules: Table
     rule_hosts: Table  # [rule, 0, host] for the sources that match, [rule, 1, host] for destinations
     flows: Table
+
+
+def appended(table: Table, more: Table) -> Table:
+    return np.concatenate([table, more], dtype=table.dtype)  # Without dtype, numpy repacks the fields.

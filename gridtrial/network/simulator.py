@@ -1,6 +1,5 @@
 """The network as Python sees it: devices' packets in and out of the compiled path."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -29,11 +28,13 @@ from gridtrial.network.fabric import (
     STATUS,
     UNDER_WAY,
     Fabric,
+    appended,
 )
-from gridtrial.network.firewall import ACTIONS, rule_hosts, rule_row
 from gridtrial.network.interception import Interceptor, rewritten
-from gridtrial.network.settings import MIN_PACKET_BYTES, Network, Rule, Stream
+from gridtrial.network.rulebook import Rulebook
+from gridtrial.network.settings import MIN_PACKET_BYTES, Network
 from gridtrial.network.signals import Signal
+from gridtrial.network.streams import COUNTS, Streams
 from gridtrial.network.topology import build_graph, next_hops
 
 FIRST_POOL = 1024
@@ -68,20 +69,14 @@ class Simulator:
         self._channels: dict[Address, Channel] = {}
         self._under_way: dict[int, tuple[Address, Any, str | None]] = {}
         self._fates = [0] * (DENIED + 1)
-        self._rule_names: list[str | None] = []
-        self._flow_owners: list[tuple[str, str]] = []
         self._grow_pool()
-        for node, firewall in settings.firewalls.items():
-            self.fabric.nodes["default"][self.index[node]] = ACTIONS[firewall.default]
-            for position, rule in enumerate(firewall.rules):
-                self._insert_rule(node, rule, position)
+        self.rules, self.streams = Rulebook(self), Streams(self, seed)
         self._run = bind(forwarding.run, self.fabric, 0)
         self._send = bind(forwarding.send, self.fabric, (0, 0, 0, 0, 0), 0, 0, 0)
-        self._start_flow = bind(forwarding.start_flow, self.fabric, 0, 0)
 
     def channel(self, address: Address) -> Channel:
         if address not in self._channels:
-            self._route(address.source, address.destination)
+            self.route(address.source, address.destination)
             self._channels[address] = Channel(self, address, stream_key(self._seed, repr(tuple(address))))
         return self._channels[address]
 
@@ -123,30 +118,6 @@ class Simulator:
             self._dropped(fate, place, note)
         return True
 
-    def start_stream(self, owner: str, source: str, stream: Stream, hostile: bool) -> None:
-        per_second = stream.rate.packets_per_second(stream.size)
-        for target in stream.targets if per_second else []:
-            self._route(source, target)
-            flow = np.zeros(1, FLOW)
-            flow["source"], flow["destination"], flow["port"] = (
-                self.index[source],
-                self.index[target],
-                stream.port,
-            )
-            flow["size"], flow["gap_ns"] = stream.size, SECOND_NS / per_second
-            flow["poisson"], flow["hostile"] = stream.arrivals == "poisson", hostile
-            flow["luck"] = stream_key(self._seed, f"{owner}/{target}")
-            self.fabric = self.fabric._replace(
-                flows=_appended(self.fabric.flows, flow),
-                alarms=_appended(self.fabric.alarms, np.zeros(1, ALARM)),
-            )
-            self._start_flow(self.fabric, len(self._flow_owners), self.clock.now_ns)
-            self._flow_owners.append((owner, target))
-
-    def stop_stream(self, owner: str) -> None:
-        for flow, (name, _) in zip(self.fabric.flows, self._flow_owners, strict=True):
-            flow["active"] &= name != owner
-
     def intercept(self, node: str, owner: str, interceptor: Interceptor) -> None:
         self._interceptors.setdefault(self.index[node], []).append((owner, interceptor))
         self.fabric.nodes["tapped"][self.index[node]] = True
@@ -157,20 +128,6 @@ class Simulator:
             self._interceptors[index] = others
         self.fabric.nodes["tapped"][index] = bool(others)
 
-    def add_rule(self, node: str, rule: Rule, position: int, source: str) -> None:
-        self._insert_rule(node, rule, position)
-        self.tell(source, "rule_added", f"the firewall at {node} gets the rule: {rule}")
-
-    def remove_rule(self, node: str, name: str, source: str) -> None:
-        row = self.fabric.nodes[self.index[node]]
-        names = self._rule_names[row["first_rule"] : row["end_rule"]]
-        if name not in names:
-            return self.tell(source, "no_effect", f"the firewall at {node} has no rule '{name}' now")
-        at = row["first_rule"] + names.index(name)
-        del self._rule_names[at]
-        self._set_rules(node, np.delete(self.fabric.rules, at), np.delete(self.fabric.rule_hosts, at, axis=0))
-        self.tell(source, "rule_removed", f"the firewall at {node} loses the rule '{name}'")
-
     def tell(self, source: str, kind: str, detail: str) -> None:
         self.timeline.append(Entry(self.clock.now_ns, source, kind, detail))
 
@@ -178,17 +135,12 @@ class Simulator:
         return " to ".join(self.lane_ends[lane])
 
     def summary(self) -> dict[str, Any]:
-        delivered, under_way = self._fates[DELIVERED], len(self._under_way)
-        counts = Counter(
-            sent=sum(self._fates) + under_way, delivered=delivered, dropped=sum(self._fates) - delivered
-        )
-        streams: dict[str, dict[str, Any]] = {}
-        for flow, (owner, target) in zip(self.fabric.flows, self._flow_owners, strict=True):
-            mine = {key: int(flow[key]) for key in counts}
-            counts.update(mine)
-            delay_s = flow["total_delay_ns"] / SECOND_NS / mine["delivered"] if mine["delivered"] else None
-            streams.setdefault(owner, {})[target] = mine | {"mean_delay_s": delay_s}
-        return {"packets": dict(counts), "streams": streams}
+        delivered, ended = self._fates[DELIVERED], sum(self._fates)
+        own = ended + len(self._under_way), delivered, ended - delivered
+        packets = {
+            key: count + int(self.fabric.flows[key].sum()) for key, count in zip(COUNTS, own, strict=True)
+        }
+        return {"packets": packets, "streams": self.streams.summary()}
 
     def _dropped(self, fate: int, place: int, note: str | None) -> None:
         self._fates[fate] += 1
@@ -222,7 +174,7 @@ class Simulator:
             flows=np.zeros(0, FLOW),
         )
 
-    def _route(self, source: str, destination: str) -> None:
+    def route(self, source: str, destination: str) -> None:
         """Routes are worked out on first use, and the kernel relies on this check."""
         routes = self.fabric.routes[:, self.index[destination]]
         if destination not in self._routed:
@@ -243,22 +195,4 @@ class Simulator:
         more = np.zeros(size or FIRST_POOL, PACKET)
         more["next"] = [*range(size + 1, size + len(more)), NONE]
         self.fabric.status["free"] = size
-        self.fabric = self.fabric._replace(packets=_appended(self.fabric.packets, more))
-
-    def _insert_rule(self, node: str, rule: Rule, position: int) -> None:
-        row = self.fabric.nodes[self.index[node]]
-        at = min(row["first_rule"] + position, row["end_rule"])
-        self._rule_names.insert(at, rule.name)
-        hosts = np.insert(self.fabric.rule_hosts, at, rule_hosts(rule, self.settings.nodes), axis=0)
-        self._set_rules(node, np.insert(self.fabric.rules, at, rule_row(rule)), hosts)
-
-    def _set_rules(self, node: str, rules: Any, hosts: Any) -> None:
-        """Takes tables in which this node's rules have changed. Those of later nodes have moved."""
-        nodes, index, change = self.fabric.nodes, self.index[node], len(rules) - len(self.fabric.rules)
-        nodes["end_rule"][index:] = nodes["end_rule"][index:].astype(int) + change
-        nodes["first_rule"][1:] = nodes["end_rule"][:-1]
-        self.fabric = self.fabric._replace(rules=rules, rule_hosts=np.ascontiguousarray(hosts))
-
-
-def _appended(table: Any, more: Any) -> Any:
-    return np.concatenate([table, more], dtype=table.dtype)  # Without dtype, numpy repacks the fields.
+        self.fabric = self.fabric._replace(packets=appended(self.fabric.packets, more))

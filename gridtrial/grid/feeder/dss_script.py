@@ -190,9 +190,7 @@ class Script:
     def _set(self, parameters: list[Parameter]) -> None:
         for option in self._name_all(parameters, self._words.options, "Set"):
             if option.value[:1].lower() == UNSUPPORTED_VALUES.get(option.name):
-                raise self._error(
-                    f"{option.name}={option.value} is not supported: the batteries need a full power flow"
-                )
+                raise self._error(f"{option.name}={option.value} is not supported: remove it")
             if option.name in OPTIONS:
                 self._emit("set", self._assignment(option))
             elif option.name == "datapath":

@@ -15,12 +15,6 @@ if TYPE_CHECKING:
 class FeederEvent(Event):
     section = "feeder"
 
-    def start(self, feeder: "FeederModel", source: str) -> None:
-        raise NotImplementedError
-
-    def stop(self, feeder: "FeederModel", source: str) -> None:
-        raise NotImplementedError
-
 
 class BenignEvent(FeederEvent, LastingEvent):
     """An ordinary disturbance, which `label_benign` names while it lasts."""

@@ -19,12 +19,6 @@ MIN_FAULT_PU = 1e-6
 class GridEvent(Event):
     section = "transmission"
 
-    def start(self, solver: "Solver", source: str) -> None:
-        raise NotImplementedError
-
-    def stop(self, solver: "Solver", source: str) -> None:
-        raise NotImplementedError
-
 
 def _check_choice(what: str, key: str, chosen: str | None, choices: list[str]) -> None:
     if chosen is None and len(choices) > 1:
