@@ -20,9 +20,14 @@ STYLES = {"stable": "green", "recovered": "cyan"}
 UNWRAPPED = 200
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which means a failed run.
+
+
 def _console(stderr: bool = False) -> Console:
     # Users' names are text, never markup.
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = _Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = UNWRAPPED
     return console

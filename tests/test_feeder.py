@@ -196,3 +196,11 @@ for number in range(2):
         junk += [bytearray(b"1" * size) for size in range(600, 3000, 16)]
 """
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0
+
+
+def test_the_bundled_circuit_brings_its_batteries_in_code_too_unless_they_are_removed():
+    from gridtrial.parts import Feeder
+
+    scenario = gridtrial.Scenario(duration=1, feeder=Feeder(circuit="ieee13"))
+    assert list(gridtrial.check(scenario).feeder.bess) == ["675", "646", "611"]
+    assert gridtrial.check(gridtrial.check(scenario, set={"feeder.bess": None})).feeder.bess == {}

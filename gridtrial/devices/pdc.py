@@ -19,6 +19,7 @@ from gridtrial.protocols.framing import FrameError
 
 # Magnitude and angle of each of PHASORS, as they came off the wire.
 Sample = tuple[float, ...]
+VOLTS, VOLTAGE_RAD, AMPS, CURRENT_RAD = slice(0, 6, 2), slice(1, 6, 2), slice(6, 12, 2), slice(7, 12, 2)
 MISSING: Sample = (math.nan,) * (2 * len(PHASORS))
 TELL_LATE_EVERY_NS = ns(10)
 

@@ -12,7 +12,7 @@ from gridtrial.core.settings import ONE_OR_MORE, Name, refers_to
 from gridtrial.core.units import Count, Megawatts, Seconds
 from gridtrial.devices.base import Device, Devices, DeviceSettings, World
 from gridtrial.devices.master import Master, Retry, rewrite_on_time
-from gridtrial.devices.pdc import MISSING, Concentrator, Sample
+from gridtrial.devices.pdc import AMPS, CURRENT_RAD, MISSING, VOLTAGE_RAD, VOLTS, Concentrator, Sample
 from gridtrial.devices.pmu import streams_to
 from gridtrial.grid.feeder.settings import Feeder
 from gridtrial.network.signals import Signal
@@ -86,17 +86,16 @@ class _Scheme(Device):
             return
         if self._open_below_a is None:
             return self._arm(sample)
-        self._frames_open = self._frames_open + 1 if max(sample[6::2]) < self._open_below_a else 0
+        self._frames_open = self._frames_open + 1 if max(sample[AMPS]) < self._open_below_a else 0
         if self._frames_open == settings.confirm:
             self.tell("trip_seen", f"{self.name} sees no current at {settings.watch}: the trip is confirmed")
             self.clock.after(ns(settings.delay), self._command)
 
     def _arm(self, sample: Sample) -> None:
-        volts, voltage_rad, amps, current_rad = sample[0:6:2], sample[1:6:2], sample[6::2], sample[7::2]
-        phases = zip(volts, amps, voltage_rad, current_rad, strict=True)
+        phases = zip(sample[VOLTS], sample[AMPS], sample[VOLTAGE_RAD], sample[CURRENT_RAD], strict=True)
         power_mw = sum(v * i * math.cos(v_rad - i_rad) for v, i, v_rad, i_rad in phases) / 1e6
         if abs(power_mw) > self._settings.armed_above:
-            self._open_below_a = 1e6 * self._settings.tripped_below / sum(volts)
+            self._open_below_a = 1e6 * self._settings.tripped_below / sum(sample[VOLTS])
 
     def _command(self) -> None:
         for master in self._masters.values():

@@ -40,8 +40,8 @@ class Federate(Protocol):
         from those that come later.
         """
 
-    def reached_ns(self) -> int:
-        """How far it has got. Another thread calls this, to tell a long turn from a stuck one."""
+    def heartbeat(self) -> int:
+        """A number that moves while it works. The watchdog reads it, to tell a long turn from a stuck one."""
 
     def summary(self) -> dict[str, Any]:
         """Its part of summary.json, after the last turn."""

@@ -89,7 +89,7 @@ class CyberFederate:
             self._recorder.close_row(end_ns)
         return {name: orders.take() for name, orders in self._orders.items()}
 
-    def reached_ns(self) -> int:
+    def heartbeat(self) -> int:
         return self._clock.now_ns
 
     def summary(self) -> dict[str, Any]:

@@ -60,8 +60,8 @@ class FeederFederate:
             )
         return outbox
 
-    def reached_ns(self) -> int:
-        return self._model.now_ns
+    def heartbeat(self) -> int:
+        return self._model.solves
 
     def summary(self) -> dict[str, Any]:
         return self._metering.summary(self._steps.end_ns)

@@ -60,7 +60,7 @@ class GridFederate:
             outbox[FEEDER] = DOWN.pack(bus.voltage_pu, bus.frequency_hz, self._tie.connected)
         return outbox
 
-    def reached_ns(self) -> int:
+    def heartbeat(self) -> int:
         return int(self._solver.status.time_ns)
 
     def summary(self) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class Progress:
     name: str
     ready: bool = False
     step: int = 0
-    reached_ns: int = 0
+    heartbeat: int = 0
     busy: bool = False
     """Whether it is in its own code, and not waiting for others."""
     frozen: bool = False
@@ -90,7 +90,7 @@ class Member:
         call("helicsFederateEnterInitializingMode", self._handle)
 
     def poll(self) -> Progress:
-        self.progress.reached_ns = self._federate.reached_ns()
+        self.progress.heartbeat = self._federate.heartbeat()
         return self.progress
 
     def stop(self) -> None:

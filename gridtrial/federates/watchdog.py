@@ -50,7 +50,7 @@ def watch(
         running = all(member.ready for member in members)
         frozen = [member for member in members if member.frozen]
         state = (
-            [(member.ready, member.step, member.reached_ns, member.ended) for member in members]
+            [(member.ready, member.step, member.heartbeat, member.ended) for member in members]
             if running or not frozen
             else frozen
         )

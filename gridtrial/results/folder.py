@@ -19,7 +19,17 @@ from gridtrial.results.run import FORMAT_VERSION, MANIFEST, SUMMARY, Run
 from gridtrial.results.spool import PARTIAL, write_tables
 
 DEFAULT_PARENT = Path("runs")
-PACKAGES = ("gridtrial", "helics", "numba", "numpy", "scipy", "pandapower", "networkx", "pyarrow")
+PACKAGES = (
+    "gridtrial",
+    "helics",
+    "numba",
+    "numpy",
+    "scipy",
+    "pandapower",
+    "opendssdirect.py",
+    "networkx",
+    "pyarrow",
+)
 # What --overwrite removes. Files that a user has added stay.
 OURS = (
     SUMMARY, "scenario.yaml", "report.html", "events.parquet", "dataset.parquet",

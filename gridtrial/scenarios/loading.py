@@ -49,6 +49,9 @@ def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> 
     if seed is not None:
         tree = assign(tree, ("seed",), from_python(seed, "--seed"))
     data = tree.plain()
+    for key in ("areas", "bess"):  # What is absent now stays absent, if this scenario is loaded again.
+        section = mapping(data.get("feeder"))
+        section[key] = {} if section.get(key) is None else section[key]
     make_paths_absolute(tree, data)
     case, circuit = read_case(tree, data, problems), read_circuit(tree, data, problems)
     context = Known(_names(data) | (case.names() if case else {}) | (circuit.names() if circuit else {}))

@@ -35,7 +35,7 @@ class FeederModel:
         self.batteries = {name: Battery(bess) for name, bess in settings.bess.items()}
         self.clouds: dict[str, float] = {}
         self.voltages = np.zeros(len(inputs.circuit.nodes))
-        self.source_kva = 0j
+        self.source_kva, self.solves = 0j, 0
         self.pv_kw: list[float] = []
         self._settings, self._inputs, self._timeline = settings, inputs, timeline
         self._engine = engine = opendss.acquire()
@@ -145,6 +145,7 @@ class FeederModel:
         self.voltages = engine.Circuit.AllBusMagPu()
         if solution.ControlIterations() > 1 or self.regulators.moved:
             self.positions, self.regulators.moved = self.regulators.positions(), False
+        self.solves += 1
         self._waiting = self._timed and engine.CtrlQueue.QueueSize() > 0
 
     def _check_plants(self) -> None:

@@ -4,7 +4,15 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    model_serializer,
+    model_validator,
+)
 
 from gridtrial.core.errors import listed
 from gridtrial.core.settings import ONE_OR_MORE, Name, Settings, known, refers_to
@@ -163,6 +171,11 @@ class Feeder(Settings):
         if self.band[0] >= self.band[1]:
             raise ValueError("give the band's lower end first")
         return self
+
+    @model_serializer(mode="wrap")
+    def _leave_room_for_the_circuits_own(self, dump: SerializerFunctionWrapHandler) -> Any:
+        unset = {"areas", "bess"} - self.model_fields_set
+        return {key: value for key, value in dump(self).items() if key not in unset}
 
     def area_of(self, bus: str) -> str | None:
         return next((area for area, buses in self.areas.items() if bus in buses), None)

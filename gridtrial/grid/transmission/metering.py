@@ -8,7 +8,14 @@ import numpy as np
 from gridtrial.core.clock import SECOND_NS
 from gridtrial.core.compiled import Row, Table, bind, inline, kernel
 from gridtrial.grid.transmission.equations import FRAME, load_admittance, magnitude, norton_current, solve
-from gridtrial.grid.transmission.readings import FREQUENCY_HZ, HEADER_SIZE, READING_SIZE, STABLE, Meter
+from gridtrial.grid.transmission.readings import (
+    FREQUENCY_HZ,
+    HEADER_SIZE,
+    READING_SIZE,
+    STABLE,
+    Meter,
+    Reading,
+)
 from gridtrial.grid.transmission.solver import Solver
 from gridtrial.grid.transmission.system import System
 
@@ -20,6 +27,7 @@ METER = np.dtype(
         ("y_near", "c16"), ("y_far", "c16"), ("base_v", "f8"), ("base_a", "f8"),
     ]
 )  # fmt: skip
+READING = np.dtype([(name, "f8") for name in Reading._fields])
 
 
 @inline
@@ -45,10 +53,10 @@ def _current(system: System, meter: Row, closed: Table) -> complex:
 
 
 @kernel
-def _read_meters(system: System, meters: Table, closed: Table, out: Table) -> None:
+def _read_meters(system: System, meters: Table, closed: Table, header: Table, readings: Table) -> None:
     status = system.status[0]
-    out[FREQUENCY_HZ] = _frequency_hz(status)
-    out[STABLE] = status.in_band and not status.lost_step and not status.blackout
+    header[FREQUENCY_HZ] = _frequency_hz(status)
+    header[STABLE] = status.in_band and not status.lost_step and not status.blackout
 
     # A bus's frequency is the machines' speeds, weighted by their parts in its voltage.
     weights, slips = system.work[0], system.work[2]
@@ -61,13 +69,14 @@ def _read_meters(system: System, meters: Table, closed: Table, out: Table) -> No
 
     frame = cmath.exp(1j * system.x[FRAME])
     for index in range(len(meters)):
-        meter, at = meters[index], HEADER_SIZE + READING_SIZE * index
+        meter, reading = meters[index], readings[index]
         voltage, current = system.voltages[meter.node] * frame, _current(system, meter, closed) * frame
         weight = weights[meter.node]
-        out[at] = magnitude(voltage)
-        out[at + 1], out[at + 2] = magnitude(voltage) * meter.base_v, cmath.phase(voltage)
-        out[at + 3], out[at + 4] = magnitude(current) * meter.base_a, cmath.phase(current)
-        out[at + 5] = status.nominal_hz * (1 + (slips[meter.node] / weight).real) if weight != 0 else math.nan
+        reading.voltage_pu, reading.voltage_rad = magnitude(voltage), cmath.phase(voltage)
+        reading.voltage_v = reading.voltage_pu * meter.base_v
+        reading.current_a, reading.current_rad = magnitude(current) * meter.base_a, cmath.phase(current)
+        slip = (slips[meter.node] / weight).real if weight != 0 else math.nan
+        reading.frequency_hz = status.nominal_hz * (1 + slip)
 
 
 @kernel
@@ -93,10 +102,12 @@ class Metering:
     def __init__(self, solver: Solver, meters: list[Meter]) -> None:
         case = solver.case
         self._solver = solver
-        self._meters = np.array([self._wire(meter) for meter in meters], METER)
+        wiring = np.array([self._wire(meter) for meter in meters], METER)
         self._bus_nodes = case.buses["node"].copy()
         self._readings = np.zeros(HEADER_SIZE + READING_SIZE * len(meters))
-        self._read_meters = bind(_read_meters, solver.system, self._meters, solver.closed, self._readings)
+        header, readings = np.split(self._readings, [HEADER_SIZE])
+        self._arguments = wiring, solver.closed, header, readings.view(READING)
+        self._read_meters = bind(_read_meters, solver.system, *self._arguments)
         self._read_truth = bind(_read_truth, solver.system, self._bus_nodes, self._readings)
         self.truth_columns = [
             "time_s",
@@ -108,7 +119,7 @@ class Metering:
         ]
 
     def readings(self) -> bytes:
-        self._read_meters(self._solver.system, self._meters, self._solver.closed, self._readings)
+        self._read_meters(self._solver.system, *self._arguments)
         return self._readings.tobytes()
 
     def write_truth(self, row: Table) -> None:
