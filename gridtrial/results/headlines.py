@@ -25,7 +25,7 @@ def headlines(run: Run) -> dict[str, str]:
         "Trip to shed": figure("shed_delay_s", "{:,.1f} ms", scale=1e3),
         "Blacked out": figure("blacked_out_mw", "{:.1f} MW"),
         "Load voltages": figure("voltage_min_pu", "{:.3f}") + figure("voltage_max_pu", " to {:.3f} pu", ""),
-        "Voltage violations": figure("violation_minutes", "{:,.1f} min"),
+        "Voltage violations": figure("violation_minutes", "{:,.2f} min"),
         "Packets dropped": f"{summary['packets']['dropped']:,}" if "packets" in summary else "-",
     }
 
