@@ -22,9 +22,8 @@ def execute(
 ) -> Run:
     """`on_progress` gets the simulated time. A run that does not complete still leaves a sealed folder."""
     scenario = checked.scenario
-    processes = processes or (
-        scenario.feeder is not None and not safe_in_threads()
-    )  # The results are the same.
+    # The results are the same either way.
+    processes = processes or (scenario.feeder is not None and not safe_in_threads())
     scenario_yaml, inputs = resolved(checked)  # Read first: they may lie in the folder that is overwritten.
     folder = RunFolder.claim(out, checked.name, overwrite)
     summary: dict[str, Any] = {}

@@ -1,7 +1,6 @@
 """Data integrity attacks: a compromised node on the path rewrites a number in the packets that pass it."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
@@ -77,8 +76,7 @@ class _Tamperer:
         self._start_ns, self._base = network.clock.now_ns, signal.base
 
     def __call__(self, address: Address, data: bytes) -> bytes:
-        change = partial(self._change, self._clock.now_ns - self._start_ns)
-        rewritten = self._signal.rewrite(data, change) if self._signal.travels_in(address) else None
+        rewritten = self._signal.rewrite(data, self._change) if self._signal.travels_in(address) else None
         if rewritten is None:
             return data
         mark = self._mark
@@ -87,9 +85,9 @@ class _Tamperer:
         mark.changed_in_row |= mark.changed
         return rewritten
 
-    def _change(self, elapsed_ns: int, value: float) -> float:
+    def _change(self, value: float) -> float:
         self._base = self._base or abs(value)
-        distorted = self._attack.distort(value, elapsed_ns, self._base)
+        distorted = self._attack.distort(value, self._clock.now_ns - self._start_ns, self._base)
         return value if distorted == value else distorted  # So that a zero keeps its sign, and its bytes.
 
 

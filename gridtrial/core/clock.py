@@ -8,6 +8,7 @@ from itertools import count
 
 SECOND_NS = 1_000_000_000
 NEVER_NS = 2**62
+DAY_S = 86_400
 
 
 def ns(seconds: float) -> int:
@@ -72,6 +73,16 @@ class Clock:
 
     def after(self, delay_ns: int, call: Callable[[], object]) -> Timer:
         return self.at(self.now_ns + delay_ns, call)
+
+    def every(self, ticks: Ticks, call: Callable[[], object]) -> None:
+        """Makes the call at each of these instants, from the start of the run."""
+        times_ns = map(ticks.time_ns, count())
+
+        def tick() -> None:
+            call()
+            self.at(next(times_ns), tick)
+
+        self.at(next(times_ns), tick)
 
     def run(self, until_ns: int, deliver_one: Callable[[int], bool]) -> None:
         """Simulate up to, and not including, `until_ns`.

@@ -64,25 +64,22 @@ class _Recorder(Device):
         )
         self._random = stream(world.seed, f"aggregator/{area}")
         self._ticks = Ticks(exact(settings.period)) if settings.period else world.feeder_ticks
-        self._count = 0
-        self._fresh: list[tuple[float, ...]] = []
+        self._fresh: dict[int, tuple[float, ...]] = {}  # By time.
         self._held = Held([np.nan] * len(places))
 
     def start(self) -> None:
-        self.clock.at(0, self._sample)
+        self.clock.every(self._ticks, self._sample)
 
     def owner(self) -> str:
         return self._area
 
     def observe(self, times_ns: list[int]) -> Columns:
-        exact_values = np.array(self._fresh).reshape(-1, len(self._columns) + 1)[:, :-1]
+        exact_values = np.array([*self._fresh.values()]).reshape(-1, len(self._columns) + 1)[:, :-1]
         noisy = exact_values * (1 + self._deviations * self._random.standard_normal(exact_values.shape))
-        for index, row in enumerate(noisy, start=self._count - len(noisy)):
-            self._held.record(self._ticks.time_ns(index), row)
+        for time_ns, row in zip(self._fresh, noisy, strict=True):
+            self._held.record(time_ns, row)
         self._fresh.clear()
         return dict(zip(self._columns, self._held.take(times_ns), strict=True))
 
     def _sample(self) -> None:
-        self._fresh.append(self._pick(self.world.feeder.values))
-        self._count += 1
-        self.clock.at(self._ticks.time_ns(self._count), self._sample)
+        self._fresh[self.clock.now_ns] = self._pick(self.world.feeder.values)

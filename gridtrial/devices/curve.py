@@ -46,6 +46,9 @@ class Follower:
         self._gain = self._full_gain = gain
         self._error = 0.0
 
+    def start_from(self, share: float) -> None:
+        self.share = min(max(share, -1), 1)
+
     def step(self, target: float) -> float:
         error, before = target - self.share, self._error
         if abs(error) > OVERSHOOT and abs(before) > OVERSHOOT:

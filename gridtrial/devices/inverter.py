@@ -150,7 +150,7 @@ class _Server(Device):
             self._apply(0)
         elif fallback == "local":
             follower = Follower(LOCAL_GAIN)
-            follower.share = min(max(self._set_point_kw / self._rating_kw, -1), 1)
+            follower.start_from(self._set_point_kw / self._rating_kw)
             self._control_locally(follower, self._losses)
 
     def _control_locally(self, follower: Follower, loss: int) -> None:

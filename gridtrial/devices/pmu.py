@@ -35,6 +35,7 @@ QUANTITIES: dict[str, tuple[int, ...]] = {
 }  # fmt: skip
 NOISE_BLOCK = 256
 SILENT = 1e-6  # volts or amperes
+_DATA = int(c37118.Kind.DATA)
 
 
 class Site(Settings):
@@ -102,19 +103,22 @@ class Pmus(DeviceSettings):
     def routes(self, devices: Devices) -> list[tuple[str, str]]:
         return [(site.host, devices[self.to].host) for site in self.sites.values()]
 
+    def idcodes(self, devices: Devices) -> dict[str, int]:
+        numbered = enumerate(streams_to(self.to, devices), start=1)
+        return {name: idcode for idcode, name in numbered if name in self.sites}
+
     def signals(self, devices: Devices, feeder: Feeder | None) -> dict[str, Signal]:
         pdc = devices[self.to]
         return {
             f"{name}.{quantity}": Signal(
-                site.host,
+                self.sites[name].host,
                 pdc.host,
                 pdc.port,
                 partial(_rewrite, idcode, fields),
                 "transmission",
                 1 if "ang" in quantity else None,
             )
-            for idcode, name in enumerate(streams_to(self.to, devices), start=1)
-            if (site := self.sites.get(name))
+            for name, idcode in self.idcodes(devices).items()
             for quantity, fields in QUANTITIES.items()
         }
 
@@ -138,24 +142,20 @@ def streams_to(pdc: str, devices: Devices) -> dict[str, Pmus]:
 class _Fleet(Device):
     def __init__(self, name: str, settings: Pmus, world: World) -> None:
         super().__init__(name, world)
-        idcodes = {
-            site: idcode for idcode, site in enumerate(streams_to(settings.to, world.settings), start=1)
-        }
-        self._pmus = [_Pmu(site, idcodes[site], settings, world) for site in settings.sites]
+        self._pmus = [
+            _Pmu(site, idcode, settings, world) for site, idcode in settings.idcodes(world.settings).items()
+        ]
         self._ticks = Ticks(1 / exact(settings.rate))
-        self._frames = 0
 
     def start(self) -> None:
         for pmu in self._pmus:
             pmu.send_configuration()
-        self.clock.at(0, self._report)
+        self.clock.every(self._ticks, self._report)
 
     def _report(self) -> None:
         second, fraction = timestamp(self.clock.now_ns)
         for pmu in self._pmus:
             pmu.report(second, fraction)
-        self._frames += 1
-        self.clock.at(self._ticks.time_ns(self._frames), self._report)
 
 
 def timestamp(time_ns: int) -> tuple[int, int]:
@@ -207,9 +207,6 @@ class _Pmu:
             return
         if frame.kind == c37118.Kind.COMMAND and frame.body == c37118.command_body(c37118.SEND_CONFIGURATION):
             self.send_configuration()
-
-
-_DATA = int(c37118.Kind.DATA)
 
 
 def _errors(noise: Noise, random: Generator) -> Iterator[list[float]]:

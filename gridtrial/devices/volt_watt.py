@@ -68,9 +68,10 @@ class VoltWatt(DeviceSettings):
         return [(self.host, devices[inverter].host) for inverter in self.inverters]
 
     def signals(self, devices: Devices, feeder: Feeder | None) -> dict[str, Signal]:
+        if feeder is None:
+            return {}
         signals = {}
-        for name in self.inverters if feeder else []:
-            assert feeder
+        for name in self.inverters:
             inverter: Inverter = devices[name]
             bess = feeder.bess[inverter.bess]
             signal = partial(
@@ -115,12 +116,12 @@ class Controller(Device):
         super().__init__(name, world)
         self.settings, self.curve = settings, settings.curve
         self._curves = [{"from_s": 0.0} | settings.curve.model_dump()]
-        self._ticks, self._polls = Ticks(exact(settings.period)), 0
+        self._polls = 0
         self._loops: dict[str, _Loop] = {}
 
     def start(self) -> None:
         self._loops = {name: _Loop(self, self.world.settings[name]) for name in self.settings.inverters}
-        self.clock.at(0, self._poll)
+        self.clock.every(Ticks(exact(self.settings.period)), self._poll)
 
     def use(self, curve: Curve) -> None:
         self.curve = curve
@@ -152,7 +153,6 @@ class Controller(Device):
         for loop in self._loops.values():
             loop.poll()
         self._polls += 1
-        self.clock.at(self._ticks.time_ns(self._polls), self._poll)
 
 
 class _Loop:
@@ -204,7 +204,8 @@ class _Loop:
         if not math.isfinite(voltage_pu + power_kw + soc):
             return
         if self._missed:  # At the start and after a silence, go on from where the inverter is.
-            self._missed, self._follower.share = False, min(max(power_kw / self.rating_kw, -1), 1)
+            self._missed = False
+            self._follower.start_from(power_kw / self.rating_kw)
         controller = self._controller
         target = controller.settings.target(controller.curve, voltage_pu, soc)
         set_point_kw = self.rating_kw * self._follower.step(target)

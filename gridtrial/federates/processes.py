@@ -88,9 +88,8 @@ class _Child:
         self._listener.start()
         assert self._process.stdin
         with suppress(BrokenPipeError):
-            self._process.stdin.write(
-                f"{core_options}\n".encode()
-            )  # Not an argument, which others could read.
+            # Not an argument, which others could read.
+            self._process.stdin.write(f"{core_options}\n".encode())
 
     def poll(self) -> Progress:
         progress = self._progress

@@ -24,7 +24,7 @@ class Signal(NamedTuple):
     role: str | None = None
     """MEASUREMENT or CONTROL, for the signals of volt-watt control."""
     late: bool = False
-    """Whether a packet shows only in the data set's next row, as it does unless it is a timestamped frame."""
+    """Whether a change shows only in the data set's next row, as it does for volt-watt control."""
 
     def travels_in(self, address: Address) -> bool:
         ends_match = address.source == self.source and address.destination == self.destination

@@ -68,7 +68,7 @@ class Simulator:
         self._routed: set[str] = set()
         self._channels: dict[Address, Channel] = {}
         self._under_way: dict[int, tuple[Address, Any, str | None]] = {}
-        self._fates = [0] * (DENIED + 1)
+        self._delivered = self._undelivered = 0
         self._grow_pool()
         self.rules, self.streams = Rulebook(self), Streams(self, seed)
         self._run = bind(forwarding.run, self.fabric, 0)
@@ -112,7 +112,7 @@ class Simulator:
         if fate == PASSED:
             self._under_way[slot] = address, payload, note
         elif fate == DELIVERED:
-            self._fates[DELIVERED] += 1
+            self._delivered += 1
             self.receivers[address.destination](address, payload)
         else:
             self._dropped(fate, place, note)
@@ -135,15 +135,14 @@ class Simulator:
         return " to ".join(self.lane_ends[lane])
 
     def summary(self) -> dict[str, Any]:
-        delivered, ended = self._fates[DELIVERED], sum(self._fates)
-        own = ended + len(self._under_way), delivered, ended - delivered
+        own = self._delivered + self._undelivered + len(self._under_way), self._delivered, self._undelivered
         packets = {
             key: count + int(self.fabric.flows[key].sum()) for key, count in zip(COUNTS, own, strict=True)
         }
         return {"packets": packets, "streams": self.streams.summary()}
 
     def _dropped(self, fate: int, place: int, note: str | None) -> None:
-        self._fates[fate] += 1
+        self._undelivered += 1
         if note is None:
             return
         if fate == DENIED:

@@ -57,9 +57,8 @@ class Reader:
     def __init__(self) -> None:
         self.bad_frames = 0
         self._buffer = bytearray()
-        self._partial: dict[
-            tuple[int, int], tuple[int, bytes]
-        ] = {}  # The next sequence number, and the data.
+        # The next sequence number, and the data.
+        self._partial: dict[tuple[int, int], tuple[int, bytes]] = {}
 
     def feed(self, data: bytes) -> list[Fragment]:
         buffer = self._buffer

@@ -6,10 +6,9 @@ from typing import NamedTuple
 from gridtrial.protocols.framing import FrameError
 
 PORT = 502
-READ_HOLDING, READ_INPUT, WRITE_ONE, WRITE_MANY = 3, 4, 6, 16
+READ_HOLDING, READ_INPUT, WRITE_MANY = 3, 4, 16
 FAILED = 0x80  # Added to the function of a reply that is an exception.
 ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE = 1, 2, 3
-MAX_READ = 125
 
 _HEADER = struct.Struct(">HHHBB")  # transaction, protocol, length, unit, function
 _RANGE = struct.Struct(">HH")

@@ -91,18 +91,21 @@ class Run:
         return self._open(name).schema_arrow.names if self._path(name).exists() else []
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
-        try:
+        with self._reading(name):
             return self._open(name).read(columns, use_threads=False)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{self._path(name)}: is damaged: {error}") from None
 
     def batches(self, name: str, columns: list[str]) -> Iterator[tuple[dict[str, Any], float]]:
         """A table in pieces, so that a long run fits in memory. Each comes with its share of the rows."""
         file = self._open(name)
-        try:
+        with self._reading(name):
             for batch in file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
                 arrays = {column: batch[column].to_numpy(zero_copy_only=False) for column in columns}
                 yield arrays, len(batch) / file.metadata.num_rows
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{self._path(name)}: is damaged: {error}") from None
 
@@ -124,10 +127,8 @@ class Run:
             return held[name]
         if not self._path(name).exists():
             raise InputError(f"{self._path(name)}: this run has no such table")
-        try:
+        with self._reading(name):
             return held.setdefault(name, pq.ParquetFile(self._path(name)))
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{self._path(name)}: is damaged: {error}") from None
 
     def _json(self, name: str) -> dict[str, Any]:
         try:

@@ -158,9 +158,8 @@ class Script:
 
     def _change_folder(self, written: str) -> None:
         found = find_file(self._folder, written)
-        self._folder = (
-            found if found and found.is_dir() else self._folder
-        )  # Another machine's folder means ours.
+        if found and found.is_dir():  # Another machine's folder means ours.
+            self._folder = found
 
     def _substitute(self, parameter: Parameter) -> Parameter:
         name, rest = re.match(r"([^.^]*)(.*)", parameter.value).groups()  # type: ignore[union-attr]

@@ -128,9 +128,8 @@ def _numbers(path: Path, lines: list[int], cells: list[str], decimal: str | None
         )
     dots = [(line, cell) for line, cell in zip(lines, cells, strict=True) if "." in cell]
     grouped = dots and all(_GROUPED.fullmatch(cell.replace(".", ",")) for _, cell in dots)
-    if (
-        decimal is None and grouped and any(re.fullmatch(r"\d{3}", cell) for cell in cells)
-    ):  # 987 beside 1.024
+    # As with 987 beside 1.024.
+    if decimal is None and grouped and any(re.fullmatch(r"\d{3}", cell) for cell in cells):
         line, cell = dots[0]
         raise InputError(
             f"{path}:{line}: in '{cell}' the point could mark decimals or thousands: set 'decimal'"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridtrial.core.clock import DAY_S
 from gridtrial.core.errors import InputError, suggest
 from gridtrial.grid.feeder.settings import Profile
 
@@ -18,7 +19,6 @@ LIKELY_ZONES = (
     "Europe/Berlin", "Europe/London", "Europe/Helsinki", "America/New_York",
     "Australia/Sydney", "Pacific/Auckland",
 )  # fmt: skip
-DAY_S = 86_400
 _NUMERIC = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?!\d),?"
 _OFFSET = r"(?i)(?<=:\d\d)((?:\.\d+)?)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)$"
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridtrial.core.clock import ns
+from gridtrial.core.clock import DAY_S, ns
 from gridtrial.core.errors import InputError
 from gridtrial.grid.feeder.profile_table import read_columns
 from gridtrial.grid.feeder.settings import Profile
 
-DAY_S = 86_400
 SHORT_GAP_S = 7200
 MAX_SLOTS = 20_000_000
 JITTER = 0.1  # Of a step.

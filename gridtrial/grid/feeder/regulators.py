@@ -11,7 +11,7 @@ class Regulators:
         self.columns = [f"tap_{name}" for name in names] + [
             f"capacitor_{bank.Name()}" for bank in engine.Capacitors
         ]
-        self._engine, self._controls, self._names = engine, engine.RegControls, names
+        self._engine, self._controls = engine, engine.RegControls
         self._holds: dict[str, tuple[str, int]] = {}  # The regulator, and how far it was moved.
         self._reach = {}  # The taps that each may move at a time. Zero holds it.
         for name in names:

@@ -44,9 +44,8 @@ class SyntheticLoad:
             + 0.6 * hump(19, 2.6)
         )
         shops = 0.4 + (0.15 if weekend else 0.55) * (hump(11, 2.6) + 0.9 * hump(16.5, 2.6))
-        angle = (
-            math.tau * (day.timetuple().tm_yday - 200) / 365.25
-        )  # The peak is in July, and a lesser one in January.
+        # The peak is in July, and a lesser one in January.
+        angle = math.tau * (day.timetuple().tm_yday - 200) / 365.25
         season = 0.83 + 0.09 * math.cos(angle) + 0.06 * math.cos(2 * angle)
         weather = random.normal(1, 0.03)
         return (

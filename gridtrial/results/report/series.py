@@ -81,13 +81,8 @@ def trace(index: int, name: str, line: Line, **style: Any) -> Trace:
     """`index` picks the colour."""
     look = {"color": COLOURS[index % len(COLOURS)], "width": 1.5} | style
     points = {"x": _packed(line.x, "f8"), "y": _packed(line.y, "f4")}
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "name": escape(name),
-        "line": look,
-        **points,
-    }  # plotly reads HTML.
+    # plotly reads a name as HTML.
+    return {"type": "scatter", "mode": "lines", "name": escape(name), "line": look, **points}
 
 
 def _packed(values: Array, dtype: str) -> dict[str, str]:
