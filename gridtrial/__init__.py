@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gridtrial.api import check, init, list_scenarios, open_run, report, run, schema
+from gridtrial.api.learning import evaluate, open_model, reproduce, train
+from gridtrial.api.runs import check, init, list_scenarios, list_studies, open_run, report, run, schema
+from gridtrial.api.studies import open_study, replay, study
 from gridtrial.core.errors import GridtrialError, InputError, RunError
 
 if TYPE_CHECKING:
@@ -12,7 +14,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "GridtrialError", "InputError", "Run", "RunError", "Scenario",
-    "check", "init", "list_scenarios", "open_run", "report", "run", "schema",
+    "check", "evaluate", "init", "list_scenarios", "list_studies", "open_model", "open_run", "open_study",
+    "replay", "report", "reproduce", "run", "schema", "study", "train",
 ]  # fmt: skip
 
 _LAZY = {"Run": "gridtrial.results.run", "Scenario": "gridtrial.scenarios.model"}

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from gridtrial.core.errors import Interrupted, RunError
+from gridtrial.core.errors import Interrupted, RunError, SimulationError
 from gridtrial.federates.base import Steps
 from gridtrial.federates.in_process import InProcess
 from gridtrial.federates.lockstep import describe
@@ -13,14 +14,24 @@ from gridtrial.grid.feeder.environment import safe_in_threads
 from gridtrial.results.folder import RunFolder
 from gridtrial.results.report.page import write_report
 from gridtrial.results.run import Run
+from gridtrial.scenarios.counterfactual import without_responses
 from gridtrial.scenarios.loading import Checked
 from gridtrial.scenarios.writing import resolved
 
 
 def execute(
-    checked: Checked, out: Path | None, overwrite: bool, processes: bool, on_progress: Callable[[float], None]
+    checked: Checked,
+    out: Path | None,
+    overwrite: bool = False,
+    processes: bool = False,
+    on_progress: Callable[[float], None] = lambda time_s: None,
+    tables: bool = True,
+    report: bool = True,
 ) -> Run:
-    """`on_progress` gets the simulated time. A run that does not complete still leaves a sealed folder."""
+    """`on_progress` gets the simulated time. A run that does not complete still leaves a sealed folder.
+
+    A caller that throws the folder away can do without its `tables` and its `report`.
+    """
     scenario = checked.scenario
     # The results are the same either way.
     processes = processes or (scenario.feeder is not None and not safe_in_threads())
@@ -32,15 +43,19 @@ def execute(
         about = {"description": scenario.description, "duration_s": scenario.duration, "processes": processes}
         folder.begin(scenario_yaml, inputs, name=checked.name, seed=scenario.seed, **about)
         summary = _simulate(checked, folder.path, processes, on_progress)
+        if "violation_minutes" in summary and (twin := without_responses(checked)):
+            minutes = _summary_of(twin, processes, on_progress)["violation_minutes"]
+            summary["violation_minutes_avoided"] = minutes - summary["violation_minutes"]
     except KeyboardInterrupt:
         status, cause = "interrupted", "it was interrupted"
     except Exception as error:
         status, cause, failure = "failed", describe(error), error
 
     try:
-        folder.seal(status, cause, summary)
+        folder.seal(status, cause, summary, tables)
         run = Run(folder.path)
-        write_report(run)
+        if report:
+            write_report(run)
     except OSError as error:
         raise RunError(cause or f"the results cannot be written: {describe(error)}", folder.path) from error
     if status == "interrupted":
@@ -48,6 +63,16 @@ def execute(
     if cause:
         raise RunError(cause, folder.path) from failure
     return run
+
+
+def _summary_of(checked: Checked, processes: bool, on_progress: Callable[[float], None]) -> dict[str, Any]:
+    with TemporaryDirectory(prefix="gridtrial-") as scratch:
+        try:
+            return execute(
+                checked, Path(scratch), False, processes, on_progress, tables=False, report=False
+            ).summary
+        except RunError as error:
+            raise SimulationError(f"in its repeat without the responses to alarms, {error.cause}") from None
 
 
 def _simulate(

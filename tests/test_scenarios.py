@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gridtrial
-from gridtrial.scenarios.bundled import FOLDER
+from gridtrial.scenarios.bundled import SCENARIOS
 from gridtrial.scenarios.writing import to_yaml
 from gridtrial.scenarios.yaml_reader import read_value
 
@@ -155,7 +155,7 @@ def test_times_take_units(text, seconds):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_a_windows_editor_reads_the_same(write, encoding):
-    text = (FOLDER / "sps-baseline.yaml").read_text().replace("\n", "\r\n")
+    text = (SCENARIOS.folder / "sps-baseline.yaml").read_text().replace("\n", "\r\n")
     assert gridtrial.check(write(text.encode(encoding))) == gridtrial.check("sps-baseline")
 
 

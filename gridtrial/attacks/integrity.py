@@ -14,6 +14,7 @@ from gridtrial.core.units import Number, Period, Share
 from gridtrial.grid.feeder.settings import Area
 from gridtrial.network.address import Address
 from gridtrial.network.events import NetworkEvent
+from gridtrial.network.interception import rewriting
 from gridtrial.network.settings import Node
 from gridtrial.network.signals import CONTROL, MEASUREMENT, Signal
 
@@ -56,7 +57,11 @@ class IntegrityAttack(NetworkEvent, LastingEvent):
         chosen, parameters = self.choose(network.signals), self.model_dump(include=set(self.parameters))
         for name, signal in chosen.items():
             mark = Mark(source, self.do, True, signal.location, signal.role or name, parameters, signal.late)
-            network.intercept(self.via, source, _Tamperer(self, signal, network.marks.add(mark), network))
+            network.intercept(
+                self.via,
+                f"{source}/{name}",
+                rewriting(_Tamperer(self, signal, network.marks.add(mark), network)),
+            )
         values = ", ".join(f"{key} {value:g}" for key, value in parameters.items())
         network.tell(
             source,
@@ -65,7 +70,8 @@ class IntegrityAttack(NetworkEvent, LastingEvent):
         )
 
     def stop(self, network: "Simulator", source: str) -> None:
-        network.stop_intercepting(self.via, source)
+        for name in self.choose(network.signals):
+            network.stop_intercepting(self.via, f"{source}/{name}")
         network.marks.end(source)
         network.tell(source, "attack_ended", f"{self.via} stops its {self.do} attack")
 

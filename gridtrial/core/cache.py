@@ -16,7 +16,7 @@ def cache_dir() -> Path:
 
 @cache
 def source_digest(subpackage: str) -> str:
-    """A hash of a subpackage's code and of the core that it builds on."""
+    """A hash of a subpackage's code, or of all with "", and of the core that it builds on."""
     digest = hashlib.sha256()
     for path in sorted([*(PACKAGE / subpackage).rglob("*.py"), *(PACKAGE / "core").glob("*.py")]):
         digest.update(path.read_bytes())

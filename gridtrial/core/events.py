@@ -4,16 +4,16 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from gridtrial.core.settings import Name, Settings, refers_to
+from gridtrial.core.settings import ONE_OR_MORE, Name, Settings, refers_to
 from gridtrial.core.units import Count, Hertz, PerUnit, Seconds
 
 TRIGGERS = ("at", "after", "when")
 ENDINGS = ("until", "lasts")
-TESTS = ("frequency_below", "frequency_above", "voltage_below", "voltage_above")
+TESTS = ("frequency_below", "frequency_above", "voltage_below", "voltage_above", "alarm")
 
 
 class Condition(Settings):
-    """A test of the true state of the grid. The event fires once, when it first holds."""
+    """A test of the true state of the grid, or a detector's alarm. The event fires when it first holds."""
 
     frequency_below: Hertz | None = None
     """System frequency, in Hz."""
@@ -25,6 +25,12 @@ class Condition(Settings):
     """Voltage at `bus`, in pu."""
     bus: Annotated[Count, refers_to("bus")] | None = None
     """The bus of a voltage test."""
+    alarm: Annotated[Name, refers_to("detector")] | None = None
+    """The detector whose alarm it waits for."""
+    says: Annotated[list[Name], ONE_OR_MORE] | None = None
+    """What the alarm must say, such as an area. The default is anything."""
+    repeat: bool | None = None
+    """Whether an alarm sets the event off again, once it has ended. The event needs `lasts`."""
 
     @property
     def test(self) -> str:
@@ -36,6 +42,8 @@ class Condition(Settings):
             raise ValueError(f"give exactly one of {', '.join(TESTS)}")
         if self.test.startswith("voltage") != (self.bus is not None):
             raise ValueError("give 'bus' with a voltage test, and only then")
+        if self.alarm is None and (self.says or self.repeat):
+            raise ValueError("'says' and 'repeat' go with 'alarm'")
         return self
 
 
@@ -57,7 +65,13 @@ class Event(Settings):
     def _one_trigger(self) -> Self:
         if sum(getattr(self, key) is not None for key in TRIGGERS) != 1:
             raise ValueError("say when it happens, with exactly one of 'at', 'after' and 'when'")
+        if self.when and self.when.repeat and not getattr(self, "lasts", None):
+            raise ValueError("only an event with 'lasts' can repeat")
         return self
+
+    @property
+    def watches_grid(self) -> bool:
+        return self.when is not None and self.when.alarm is None
 
     def start(self, target: Any, source: str, /) -> None:
         """Acts on what simulates its section. `source` is its name, for the timeline."""

@@ -16,6 +16,8 @@ class Mark:
     parameters: dict[str, float] = field(default_factory=dict)
     late: bool = False
     """Whether what it does shows only in the next row."""
+    on_model: bool = False
+    """Whether it is an attack on a detector, which has a label of its own."""
     touched: bool = False
     changed: bool = False
     """Whether the last packet that it touched came out different."""

@@ -51,6 +51,15 @@ def _parse(units: dict[str, float], value: object) -> float:
     return number * factor if factor >= 1 else number / round(1 / factor)
 
 
+def in_base_unit(value: object) -> tuple[float, str]:
+    """Times in s, traffic in bit/s or packets/s, and percentages as shares. Other units stay as they are."""
+    number, unit = _split(value)
+    for base, units in (("s", _TIME), ("bit/s", _BITS), ("packets/s", _PACKETS), ("", {"%": 0.01})):
+        if unit in units:
+            return _parse(units, value), base
+    return number, unit
+
+
 def _quantity(units: dict[str, float]) -> BeforeValidator:
     return BeforeValidator(partial(_parse, units))
 

@@ -6,8 +6,9 @@ from gridtrial.devices.pdc import Pdc
 from gridtrial.devices.pmu import Pmus
 from gridtrial.devices.probe import Probe
 from gridtrial.devices.relay import Relay
+from gridtrial.devices.splitnn import SplitNn
 from gridtrial.devices.sps import Sps
 from gridtrial.devices.traffic import Traffic
 from gridtrial.devices.volt_watt import VoltWatt
 
-DEVICES = (Pmus, Pdc, Sps, Relay, Probe, Traffic, Inverter, VoltWatt, Aggregator)
+DEVICES = (Pmus, Pdc, Sps, Relay, Probe, Traffic, Inverter, VoltWatt, Aggregator, SplitNn)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from gridtrial.core.clock import Clock, Ticks
 from gridtrial.core.settings import Settings
@@ -23,6 +23,17 @@ Devices = Mapping[str, Any]  # The settings of all devices, by name.
 Columns = dict[str, Any]
 
 
+class Helper(NamedTuple):
+    """A federate that does some of a device's computing."""
+
+    asked_at_s: float
+    """How long after one of the device's sampling instants it is asked."""
+    delay_s: float
+    """How long it takes to answer."""
+    start: Callable[[], Callable[[bytes], bytes]]
+    """Called in its own federate. Returns what answers each request."""
+
+
 @dataclass
 class World:
     """A device learns of the grid only through its own meters, and of others only through the network."""
@@ -36,6 +47,9 @@ class World:
     settings: Devices
     devices: dict[str, "Device"] = field(default_factory=dict)
     hosts: Mapping[str, "Host"] = field(default_factory=dict)
+    ask: Callable[[str, bytes, Callable[[bytes], None]], None] = field(init=False)
+    alarm: Callable[[str, str, bool], None] = field(init=False)
+    """Takes a detector's name, its verdict, and whether the alarm is new."""
     # These are set only where the scenario has a feeder.
     feeder: FeederReadings = field(init=False)
     feeder_ticks: Ticks = field(init=False)
@@ -65,12 +79,16 @@ class Device:
     def summary(self) -> dict[str, Any]:
         return {}
 
+    def ask(self, helper: str, request: bytes, on_answer: Callable[[bytes], None]) -> None:
+        self.world.ask(f"{self.name}.{helper}", request, on_answer)
+
     def tell(self, kind: str, detail: str) -> None:
         self.world.timeline.append(Entry(self.clock.now_ns, self.name, kind, detail))
 
 
 class DeviceSettings(Settings):
     sections: ClassVar[tuple[str, ...]] = ("network",)  # The sections of the scenario that it needs.
+    detects: ClassVar[tuple[str, ...]] = ()  # The attacks that its alarms are scored against.
 
     def build(self, name: str, world: World) -> Device:
         raise NotImplementedError
@@ -94,6 +112,21 @@ class DeviceSettings(Settings):
         """Where it holds each BESS in a steady state, so that the feeder can start there."""
         return {}
 
+    def helpers(self) -> dict[str, Helper]:
+        return {}
+
+    def stored_files(self) -> dict[str, dict[str, bytes]]:
+        """For each key that names files, their contents by suffix. The key then names the first."""
+        return {}
+
+    def alarms(self) -> list[str]:
+        """What its alarms can say."""
+        return []
+
+    def alarm_grace_s(self) -> float:
+        """How long after an attack's end an alarm may still be about it."""
+        return 0
+
     def claims(self) -> list[str]:
         """What no other device may also have, such as a port."""
         return []
@@ -104,4 +137,8 @@ class DeviceSettings(Settings):
 
     def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
         """Its keys that do not fit with the other devices, and why."""
+        return iter(())
+
+    def input_problems(self, devices: Devices, feeder: FeederReadings | None) -> Iterator[tuple[str, str]]:
+        """Likewise for what is in the files that it names."""
         return iter(())

@@ -11,6 +11,10 @@ class Held:
     def __init__(self, before_any: Sequence[float]) -> None:
         self._times_ns, self._rows = [-1], [before_any]
 
+    @property
+    def latest(self) -> Sequence[float]:
+        return self._rows[-1]
+
     def record(self, time_ns: int, values: Sequence[float]) -> None:
         self._times_ns.append(time_ns)
         self._rows.append(values)

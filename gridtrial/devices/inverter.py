@@ -27,6 +27,7 @@ INPUTS = ("voltage", "power", "soc")  # pu, kW, share
 INPUT_REGISTERS, SET_POINT = struct.Struct(">fff"), struct.Struct(">f")  # The holding registers: kW.
 UNIT = 1
 LOCAL_GAIN = 0.5
+FALLBACKS = {"hold": "holds its set point", "local": "falls back to local control", "stop": "stops"}
 USUAL_PERIOD_S, PERIODS_TO_TIMEOUT = 10, 3.5
 
 
@@ -52,13 +53,13 @@ class Inverter(DeviceSettings):
     """For local control."""
 
     def build(self, name: str, world: World) -> Device:
-        return _Server(name, self, world)
+        return Server(name, self, world)
 
     def claims(self) -> list[str]:
         return [f"TCP port {self.port} on {self.host}", f"the BESS {self.bess}"]
 
 
-class _Server(Device):
+class Server(Device):
     def __init__(self, name: str, settings: Inverter, world: World) -> None:
         super().__init__(name, world)
         self._settings, self._readings = settings, world.feeder
@@ -67,13 +68,28 @@ class _Server(Device):
         self._gains = self._draw_gains()
         self._heard_ns, self._lost = 0, False
         self._written_kw: float | None = None
-        self._losses = 0
+        self._follower: Follower | None = None  # There is one while it is under local control.
+        self._isolated_by: set[str] = set()
+        self.area = world.feeder.settings.area_of(world.feeder.settings.bess[settings.bess].bus)
         periods = [each.period for each in world.settings.values() if name in getattr(each, "inverters", ())]
         self._timeout_ns = ns(settings.timeout or PERIODS_TO_TIMEOUT * max(periods, default=USUAL_PERIOD_S))
         world.hosts[settings.host].listen(settings.port, self._accept)
 
     def start(self) -> None:
         self._watch_contact()
+
+    def isolate(self, source: str) -> None:
+        self._isolated_by.add(source)
+        self.tell("local_control", f"{self.name} is switched to local control")
+        self._fall_back()
+
+    def release(self, source: str) -> None:
+        """It goes on by itself until the next set point comes."""
+        self._isolated_by.discard(source)
+        if not self._isolated_by:
+            self.tell("remote_control", f"{self.name} is switched back to wide-area control")
+            if self._lost:
+                self._fall_back()
 
     @property
     def _set_point_kw(self) -> float:
@@ -130,7 +146,9 @@ class _Server(Device):
             self._lost = False
             self.tell("contact_regained", f"{self.name} gets set points again")
             self._watch_contact()
-        self._apply(set_point_kw)
+        if not self._isolated_by:
+            self._follower = None
+            self._apply(set_point_kw)
 
     def _apply(self, set_point_kw: float) -> None:
         self._written_kw = set_point_kw
@@ -141,21 +159,24 @@ class _Server(Device):
         if self.clock.now_ns < deadline_ns:
             self.clock.at(deadline_ns, self._watch_contact)
             return
-        self._lost, self._losses, fallback = True, self._losses + 1, self._settings.fallback
-        action = {"hold": "holds its set point", "local": "falls back to local control", "stop": "stops"}[
-            fallback
-        ]
-        self.tell("contact_lost", f"{self.name} has lost contact, and {action}")
-        if fallback == "stop":
-            self._apply(0)
-        elif fallback == "local":
-            follower = Follower(LOCAL_GAIN)
-            follower.start_from(self._set_point_kw / self._rating_kw)
-            self._control_locally(follower, self._losses)
+        self._lost, fallback = True, self._settings.fallback
+        self.tell("contact_lost", f"{self.name} has lost contact, and {FALLBACKS[fallback]}")
+        self._fall_back()
 
-    def _control_locally(self, follower: Follower, loss: int) -> None:
-        if self._lost and loss == self._losses:
+    def _fall_back(self) -> None:
+        if self._isolated_by or self._settings.fallback == "local":
+            if self._follower is None:
+                self._follower = Follower(LOCAL_GAIN)
+                self._follower.start_from(self._set_point_kw / self._rating_kw)
+                self._control_locally(self._follower)
+        else:
+            self._follower = None
+            if self._settings.fallback == "stop":
+                self._apply(0)
+
+    def _control_locally(self, follower: Follower) -> None:
+        if follower is self._follower:
             self._apply(self._rating_kw * follower.step(self._settings.curve.share(self._measure()[0])))
             ticks = self.world.feeder_ticks
             next_ns = ticks.time_ns(ticks.count_before(self.clock.now_ns + 1))
-            self.clock.at(next_ns, partial(self._control_locally, follower, loss))
+            self.clock.at(next_ns, partial(self._control_locally, follower))

@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from gridtrial.attacks.campaign import Campaign
-from gridtrial.core.clock import Clock, Ticks
+from gridtrial.core.clock import Clock, Ticks, ns
 from gridtrial.core.events import Event
 from gridtrial.core.marks import Mark, Marks
 from gridtrial.core.seeds import stream
 from gridtrial.devices.base import World
 from gridtrial.federates.actuations import Orders
 from gridtrial.federates.base import FEEDER, GRID, Mail, Steps
+from gridtrial.federates.helpers import Requests
 from gridtrial.federates.recorder import Recorder
 from gridtrial.grid.feeder.events import BenignEvent
 from gridtrial.grid.feeder.readings import FeederReadings
 from gridtrial.grid.transmission.readings import FREQUENCY_HZ, STABLE, Readings
+from gridtrial.network.events import NetworkEvent
+from gridtrial.results.detection import Scorecard
 from gridtrial.results.spool import TimelineSpool
 from gridtrial.scenarios.loading import Checked
 from gridtrial.scenarios.script import Script
@@ -56,6 +59,16 @@ class CyberFederate:
             world.hosts = {name: Host(name, self._network) for name in scenario.network.hosts}
         self._deliver_one = self._network.deliver_one if self._network else lambda limit_ns: False
 
+        self._requests = Requests(scenario.helpers(), self._clock)
+        self._scorecards = {
+            name: Scorecard(each.detects, ns(each.alarm_grace_s()))
+            for name, each in scenario.devices.items()
+            if each.detects
+        }
+        world.ask, world.alarm = self._requests.ask, self._alarm
+        for name, event in scenario.events.items():
+            if isinstance(event, NetworkEvent) and self._network:
+                event.prepare(self._network, name, scenario.devices)
         self._script = Script(scenario.events, self._clock, world.timeline, self._perform)
         world.devices |= {name: settings.build(name, world) for name, settings in scenario.devices.items()}
         for device in world.devices.values():
@@ -83,11 +96,12 @@ class CyberFederate:
             )
             self._recorder.open_row(self._clock.now_ns, *truth)
 
+        self._requests.deliver(inbox)
         self._clock.run(end_ns, self._deliver_one)
 
         if (step + 1) % steps.per_row == 0 or step + 1 == steps.count:
             self._recorder.close_row(end_ns)
-        return {name: orders.take() for name, orders in self._orders.items()}
+        return {name: orders.take() for name, orders in self._orders.items()} | self._requests.take()
 
     def heartbeat(self) -> int:
         return self._clock.now_ns
@@ -97,13 +111,17 @@ class CyberFederate:
             name: summary for name, device in self._world.devices.items() if (summary := device.summary())
         }
         network = self._network.summary() if self._network else {}
-        return {"events_not_fired": list(self._script.unfired), **network, "devices": devices}
+        detection = {name: card.summary(self._steps.end_ns) for name, card in self._scorecards.items()}
+        summary = {"events_not_fired": list(self._script.unfired), **network, "devices": devices}
+        return summary | {"detection": detection} if detection else summary
 
     def close(self) -> None:
         self._timeline.close()
         self._recorder.close()
 
     def _perform(self, event: Event, source: str, starts: bool = True) -> None:
+        for scorecard in self._scorecards.values():
+            scorecard.attack(self._clock.now_ns, source, getattr(event, "do", ""), starts)
         if isinstance(event, Campaign):
             if starts:
                 self._start_campaign(event, source)
@@ -116,6 +134,10 @@ class CyberFederate:
         else:
             act = event.start if starts else event.stop
             act(self._world.devices if event.section == "devices" else self._network, source)
+
+    def _alarm(self, detector: str, verdict: str, new: bool) -> None:
+        self._scorecards[detector].alarm(self._clock.now_ns, new)
+        self._script.hear(detector, verdict)
 
     def _start_campaign(self, campaign: Campaign, name: str) -> None:
         scenario, inputs = self._checked.scenario, self._checked.feeder

@@ -26,7 +26,7 @@ class GridFederate:
             checked.case, scenario.transmission, self._timeline.entries, coupling.bus if coupling else None
         )
         self._metering = Metering(self._solver, scenario.meters())
-        self._forecasts = any(event.when for event in scenario.events.values())
+        self._forecasts = any(event.watches_grid for event in scenario.events.values())
         self._tie = Tie(self._solver, coupling.bus) if coupling else None
         if coupling:
             self._tie_reading = Readings(scenario.meters(), checked.case.nominal_hz).place(

@@ -15,13 +15,13 @@ from typing import Any
 
 from gridtrial.core.clock import SECOND_NS
 from gridtrial.core.errors import GridtrialError, SimulationError
-from gridtrial.federates.base import TURN_ORDER, Federate, Mail, Role, Steps
+from gridtrial.federates.base import Federate, Mail, Role, Steps, place_of
 from gridtrial.federates.bindings import Core, call, check, ffi, lib, new_error
 
 # Each federate's HELICS time lies this much after the one before it, so that they take turns.
 TURN_OFFSET_S = 1e-6
 CLOSE_WAIT_S = 0.75
-_HEADER = struct.Struct("<q16p")  # The step, and the sender's name.
+_HEADER = struct.Struct("<qH")  # The step, and the length of the sender's name, which follows.
 
 
 @dataclass
@@ -61,9 +61,9 @@ class Member:
         """`changed` is set when it ends."""
         self.progress = Progress(role.name, ready=True)
         self._federate, self._steps, self._changed = federate, steps, changed
-        place = TURN_ORDER.index(role.name)
+        place = place_of(role.name)
         self._offset_s = place * TURN_OFFSET_S
-        self._later_peers = {peer for peer in role.peers if TURN_ORDER.index(peer) > place}
+        self._later_peers = {peer for peer in role.peers if place_of(peer) > place}
         self._addresses = {peer: peer.encode() for peer in role.peers}
         self._name, self._thread = role.name.encode(), 0
         self._lock, self._stopping, self._error = threading.Lock(), False, new_error()
@@ -144,7 +144,7 @@ class Member:
         expected = (later if step else 0) + (0 if last else len(self._addresses) - later)
         outbox = self._federate.turn(step, self._receive(step, expected))
         for peer, body in outbox.items():
-            message = _HEADER.pack(step, self._name) + body
+            message = _HEADER.pack(step, len(self._name)) + self._name + body
             lib.helicsEndpointSendBytesTo(
                 self._endpoint, message, len(message), self._addresses[peer], self._error
             )
@@ -164,13 +164,13 @@ class Member:
                 lib.helicsMessageGetBytesPointer(handle), lib.helicsMessageGetByteCount(handle)
             )[:]
             lib.helicsMessageFree(handle)
-            sent_in, sender = _HEADER.unpack_from(message)
-            peer = sender.decode()
+            sent_in, length = _HEADER.unpack_from(message)
+            peer = message[_HEADER.size : _HEADER.size + length].decode()
             if sent_in != step - (peer in self._later_peers):
                 raise SimulationError(
                     f"in step {step} it got the {peer} federate's message of step {sent_in}"
                 )
-            inbox[peer] = message[_HEADER.size :]
+            inbox[peer] = message[_HEADER.size + length :]
         return inbox
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gridtrial.attacks.adversarial import ActivationAttack
 from gridtrial.attacks.integrity import IntegrityAttack
 from gridtrial.core.marks import Marks
 from gridtrial.devices.base import Device
@@ -35,7 +36,8 @@ class Recorder:
             self._monitor = Monitor(network)
             self._queues = Spool(folder, "truth/network", self._monitor.take())
         tampering = any(isinstance(event, IntegrityAttack) for event in scenario.events.values())
-        labeller = Labeller(in_detail=tampering or scenario.feeder is not None)
+        adversarial = any(isinstance(event, ActivationAttack) for event in scenario.events.values())
+        labeller = Labeller(tampering or scenario.feeder is not None, adversarial)
         observers = [(device.owner(), device.observe) for device in devices]
         self._dataset = DatasetWriter(
             folder, observers, labeller, max((d.lag_ns for d in devices), default=0)

@@ -1,6 +1,7 @@
 """Events that act on the network."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -19,6 +20,9 @@ class NetworkEvent(Event):
     def routes(self) -> list[tuple[str, str]]:
         """The pairs of hosts that must be able to reach each other."""
         return []
+
+    def prepare(self, network: "Simulator", source: str, devices: Mapping[str, Any]) -> None:
+        """Called at time zero, with the devices' settings."""
 
 
 class AddRule(NetworkEvent, LastingEvent):

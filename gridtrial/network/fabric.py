@@ -10,7 +10,7 @@ from gridtrial.core.compiled import Table
 NONE = 2**32 - 1
 ALLOW, DENY, LIMIT = range(3)
 # What became of a packet.
-UNDER_WAY, DELIVERED, OVERFLOWED, LOST, DENIED, PASSED = range(6)  # PASSED: under way, past a tapped node
+UNDER_WAY, DELIVERED, OVERFLOWED, LOST, DENIED, HELD, DESTROYED = range(7)  # The last two at a tapped node.
 
 # Packets live in one pool, and are chained by `next` into lanes and the free list.
 PACKET = np.dtype(

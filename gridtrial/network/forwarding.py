@@ -13,7 +13,17 @@ from gridtrial.core.clock import NEVER_NS
 from gridtrial.core.compiled import Row, inline, kernel
 from gridtrial.network import alarms
 from gridtrial.network.address import UDP
-from gridtrial.network.fabric import DELIVERED, DENIED, LOST, NONE, OVERFLOWED, PASSED, UNDER_WAY, Fabric
+from gridtrial.network.fabric import (
+    DELIVERED,
+    DENIED,
+    DESTROYED,
+    HELD,
+    LOST,
+    NONE,
+    OVERFLOWED,
+    UNDER_WAY,
+    Fabric,
+)
 from gridtrial.network.firewall import admits
 
 OUT_OF_PACKETS, PAUSED = -2, -3
@@ -92,9 +102,9 @@ def _arrive(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int
         return slot, DENIED, lane.to_node
     if lane.to_node == packet.destination:
         return slot, DELIVERED, lane.to_node
+    if node.tapped and packet.flow == NONE:
+        return slot, HELD, lane.to_node
     fate, place = _forward(fabric, lane.to_node, slot, now_ns)
-    if node.tapped and fate == UNDER_WAY and packet.flow == NONE:
-        return slot, PASSED, lane.to_node
     return slot, fate, place
 
 
@@ -163,7 +173,7 @@ def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
             slot, fate, place = _emit(fabric, owner - lanes, now_ns)
         if fate == UNDER_WAY:
             continue
-        if fate == PASSED:
+        if fate == HELD:
             return slot, fate, place, now_ns
         _retire(fabric, slot)
         packet = fabric.packets[slot]
@@ -194,6 +204,15 @@ def send(
     if fate != UNDER_WAY:
         _retire(fabric, slot)
     return slot, fate, place
+
+
+@kernel
+def release(fabric: Fabric, slot: int, node: int, now_ns: int) -> tuple[int, int]:
+    """Sends on a packet that a node holds, or destroys it if `node` is NONE. Returns its fate and place."""
+    fate, place = (DESTROYED, node) if node == NONE else _forward(fabric, node, slot, now_ns)
+    if fate != UNDER_WAY:
+        _retire(fabric, slot)
+    return fate, place
 
 
 @kernel

@@ -1,19 +1,25 @@
-"""Nodes that rewrite the packets that pass them."""
+"""Nodes that meddle with the packets that pass them."""
 
 from collections.abc import Callable
 from typing import Any
 
 from gridtrial.network.address import Address
 
-# Returns a packet's data, changed or not, at the same length.
-Interceptor = Callable[[Address, bytes], bytes]
+# Takes a packet's payload: a datagram's bytes, a TCP segment or an echo. Returns it, changed or not, at
+# the same length, or None to destroy it.
+Tap = Callable[[Address, Any], Any]
 
 
-def rewritten(interceptors: list[tuple[str, Interceptor]], address: Address, payload: Any) -> Any:
-    """Takes a datagram's bytes or a TCP segment. The sender's own copy stays as it was."""
-    data = payload if isinstance(payload, bytes) else getattr(payload, "data", b"")
-    if not data:
-        return payload
-    for _, interceptor in interceptors:
-        data = interceptor(address, data)
-    return data if isinstance(payload, bytes) else payload._replace(data=data)
+def rewriting(rewrite: Callable[[Address, bytes], bytes]) -> Tap:
+    """A tap that changes the data of datagrams and segments. The sender's own copy stays as it was."""
+
+    def tap(address: Address, payload: Any) -> Any:
+        if isinstance(payload, bytes):
+            return rewrite(address, payload)
+        return (
+            payload._replace(data=rewrite(address, payload.data))
+            if getattr(payload, "data", b"")
+            else payload
+        )
+
+    return tap

@@ -17,20 +17,21 @@ from gridtrial.network.fabric import (
     ALARM,
     DELIVERED,
     DENIED,
+    DESTROYED,
     FLOW,
+    HELD,
     LANE,
     NODE,
     NONE,
     OVERFLOWED,
     PACKET,
-    PASSED,
     RULE,
     STATUS,
     UNDER_WAY,
     Fabric,
     appended,
 )
-from gridtrial.network.interception import Interceptor, rewritten
+from gridtrial.network.interception import Tap
 from gridtrial.network.rulebook import Rulebook
 from gridtrial.network.settings import MIN_PACKET_BYTES, Network
 from gridtrial.network.signals import Signal
@@ -54,7 +55,7 @@ class Simulator:
     def __init__(
         self, settings: Network, clock: Clock, timeline: Timeline, seed: int, marks: Marks | None = None
     ) -> None:
-        self.settings, self.clock, self.timeline, self._seed = settings, clock, timeline, seed
+        self.settings, self.clock, self.timeline, self.seed = settings, clock, timeline, seed
         self.index = {name: index for index, name in enumerate(settings.nodes)}
         self.lane_ends = [
             ends for link in settings.links.values() for ends in (link.between, link.between[::-1])
@@ -63,7 +64,7 @@ class Simulator:
         self.marks = marks or Marks()
         self.signals: dict[str, Signal] = {}
         self.fabric = self._build_fabric()
-        self._interceptors: dict[int, list[tuple[str, Interceptor]]] = {}
+        self._taps: dict[int, dict[str, Tap]] = {}
         self._graph = build_graph(settings)
         self._routed: set[str] = set()
         self._channels: dict[Address, Channel] = {}
@@ -72,12 +73,13 @@ class Simulator:
         self._grow_pool()
         self.rules, self.streams = Rulebook(self), Streams(self, seed)
         self._run = bind(forwarding.run, self.fabric, 0)
+        self._release = bind(forwarding.release, self.fabric, 0, 0, 0)
         self._send = bind(forwarding.send, self.fabric, (0, 0, 0, 0, 0), 0, 0, 0)
 
     def channel(self, address: Address) -> Channel:
         if address not in self._channels:
             self.route(address.source, address.destination)
-            self._channels[address] = Channel(self, address, stream_key(self._seed, repr(tuple(address))))
+            self._channels[address] = Channel(self, address, stream_key(self.seed, repr(tuple(address))))
         return self._channels[address]
 
     def send(self, channel: Channel, payload: Any, size_bytes: int, note: str | None = None) -> None:
@@ -107,9 +109,16 @@ class Simulator:
                 self._grow_pool()
             return True
         address, payload, note = self._under_way.pop(slot)
-        if place in self._interceptors and fate in (PASSED, DELIVERED):
-            payload = rewritten(self._interceptors[place], address, payload)
-        if fate == PASSED:
+        if place in self._taps and fate in (HELD, DELIVERED):
+            for tap in list(self._taps[place].values()):
+                payload = None if payload is None else tap(address, payload)
+        if payload is None:
+            if fate == HELD:
+                self._release(self.fabric, slot, NONE, time_ns)
+            fate = DESTROYED
+        elif fate == HELD:
+            fate, place = self._release(self.fabric, slot, place, time_ns)
+        if fate == UNDER_WAY:
             self._under_way[slot] = address, payload, note
         elif fate == DELIVERED:
             self._delivered += 1
@@ -118,15 +127,17 @@ class Simulator:
             self._dropped(fate, place, note)
         return True
 
-    def intercept(self, node: str, owner: str, interceptor: Interceptor) -> None:
-        self._interceptors.setdefault(self.index[node], []).append((owner, interceptor))
+    def taps_at(self, node: str) -> dict[str, Tap]:
+        """By owner."""
+        return self._taps.setdefault(self.index[node], {})
+
+    def intercept(self, node: str, owner: str, tap: Tap) -> None:
+        self.taps_at(node)[owner] = tap
         self.fabric.nodes["tapped"][self.index[node]] = True
 
     def stop_intercepting(self, node: str, owner: str) -> None:
-        index = self.index[node]
-        if others := [each for each in self._interceptors.pop(index) if each[0] != owner]:
-            self._interceptors[index] = others
-        self.fabric.nodes["tapped"][index] = bool(others)
+        del self.taps_at(node)[owner]
+        self.fabric.nodes["tapped"][self.index[node]] = bool(self.taps_at(node))
 
     def tell(self, source: str, kind: str, detail: str) -> None:
         self.timeline.append(Entry(self.clock.now_ns, source, kind, detail))
@@ -147,6 +158,8 @@ class Simulator:
             return
         if fate == DENIED:
             why = f"denied by the firewall at {self.settings.nodes[place]}"
+        elif fate == DESTROYED:
+            why = f"destroyed by the attacker at {self.settings.nodes[place]}"
         elif fate == OVERFLOWED:
             why = f"dropped at the full queue from {self.lane_name(place)}"
         else:

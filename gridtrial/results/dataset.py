@@ -12,7 +12,7 @@ from gridtrial.results.labels import Facts, Labeller
 from gridtrial.results.spool import Spool
 
 Observe = Callable[[list[int]], dict[str, Any]]
-PREFIX_ORDER = ("time", "phys", "cyber", "timeout", "label")
+PREFIX_ORDER = ("time", "phys", "cyber", "timeout", "ml", "label")
 
 
 class DatasetWriter:

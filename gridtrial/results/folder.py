@@ -6,6 +6,7 @@ import platform
 import shutil
 import time
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gridtrial.core.errors import InputError
-from gridtrial.core.files import replacing
+from gridtrial.core.files import replacing, write_json
 from gridtrial.results.run import FORMAT_VERSION, MANIFEST, SUMMARY, Run
 from gridtrial.results.spool import PARTIAL, write_tables
 
@@ -36,6 +37,11 @@ OURS = (
     "truth/transmission.parquet", "truth/network.parquet", "truth/feeder.parquet",
 )  # fmt: skip
 HEADLINES = ("outcome", "frequency_nadir_hz", "frequency_final_hz", "shed_mw", "shed_delay_s")
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
 class RunFolder:
@@ -75,33 +81,32 @@ class RunFolder:
             "cause": "the run was killed, or is still going",
             **about,
             "started": datetime.now(UTC).isoformat(timespec="seconds"),
-            "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+            "versions": versions(),
             "input_sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         }
         # Only files in inputs/ can go, whatever the old manifest names.
         listed = _old_inputs(self.path)
         old = [path for path in self.path.glob("inputs/*") if f"inputs/{path.name}" in listed]
-        self._write_json(MANIFEST, self.manifest)
+        write_json(self.path / MANIFEST, self.manifest)
         for path in [*old, *(self.path / name for name in OURS), *(self.path / PARTIAL).rglob("*.arrows")]:
             path.unlink(missing_ok=True)
         for name, content in files.items():
             with replacing(self.path / name) as draft:
                 draft.write_bytes(content)
 
-    def seal(self, status: str, cause: str | None, summary: dict[str, Any]) -> None:
+    def seal(self, status: str, cause: str | None, summary: dict[str, Any], tables: bool = True) -> None:
         """If this fails, the spooled rows stay, and `recover` can try again."""
         try:
-            write_tables(self.path)
-            self._write_json(SUMMARY, dict.fromkeys(HEADLINES) | {"status": status} | summary)
+            if tables:
+                write_tables(self.path)
+            write_json(self.path / SUMMARY, dict.fromkeys(HEADLINES) | {"status": status} | summary)
             wall_s = None if self._started is None else round(time.monotonic() - self._started, 3)
-            self._write_json(MANIFEST, self.manifest | {"status": status, "cause": cause, "wall_s": wall_s})
+            write_json(
+                self.path / MANIFEST, self.manifest | {"status": status, "cause": cause, "wall_s": wall_s}
+            )
         finally:
             self._lock.release()
         shutil.rmtree(self.path / PARTIAL, ignore_errors=True)
-
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        with replacing(self.path / name) as draft:
-            draft.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def recover(run: Run) -> None:

@@ -1,5 +1,7 @@
 """A run's main figures in words, for the terminal and the report alike."""
 
+from typing import Any
+
 from gridtrial.results.run import Run
 
 MEANINGS = {
@@ -26,7 +28,20 @@ def headlines(run: Run) -> dict[str, str]:
         "Blacked out": figure("blacked_out_mw", "{:.1f} MW"),
         "Load voltages": figure("voltage_min_pu", "{:.3f}") + figure("voltage_max_pu", " to {:.3f} pu", ""),
         "Voltage violations": figure("violation_minutes", "{:,.2f} min"),
+        "Violations avoided": figure("violation_minutes_avoided", "{:,.2f} min"),
+        **_detection(summary.get("detection", {})),
         "Packets dropped": f"{summary['packets']['dropped']:,}" if "packets" in summary else "-",
+    }
+
+
+def _detection(detectors: dict[str, dict[str, Any]]) -> dict[str, str]:
+    def of_each(key: str, form: str) -> str:
+        return "; ".join(form.format(**each) for each in detectors.values() if each[key] is not None) or "-"
+
+    return {
+        "Attacks detected": of_each("attacks", "{attacks_detected} of {attacks}"),
+        "Detection delay": of_each("detection_delay_s", "{detection_delay_s:,.2f} s"),
+        "False alarms": of_each("false_alarms_per_hour", "{false_alarms_per_hour:,.2f} an hour"),
     }
 
 

@@ -28,8 +28,9 @@ class Facts(NamedTuple):
 
 
 class Labeller:
-    def __init__(self, in_detail: bool) -> None:
-        """The details say where and how an attack acted."""
+    def __init__(self, in_detail: bool, adversarial: bool = False) -> None:
+        """The details say where and how an attack acted. Attacks on detectors are labelled apart."""
+        self._adversarial = adversarial
         self._in_detail, self._recovering = in_detail, False
         self._anchor_hz, self._anchor_ns = 0.0, 0
 
@@ -45,6 +46,10 @@ class Labeller:
             "label_attack_delivered": np.array(delivered, bool),
             "label_phase": [self._phase(row, bool(causes)) for row, causes in pairs],
         }
+        if self._adversarial:
+            columns["label_adversarial"] = _agreed(
+                [[c for c in row.causes if c.mark.on_model] for row in rows], "type"
+            )
         return columns | _details(rows, attacks) if self._in_detail else columns
 
     def _phase(self, row: Facts, attack: bool) -> str:
@@ -60,7 +65,11 @@ class Labeller:
 
 def _attacks(row: Facts) -> list[Cause]:
     """A flood counts in the rows in which it had packets in the network."""
-    causes = [cause for cause in row.causes if cause.mark.hostile and (row.flood or cause.mark.type != FLOOD)]
+    causes = [
+        c
+        for c in row.causes
+        if c.mark.hostile and not c.mark.on_model and (row.flood or c.mark.type != FLOOD)
+    ]
     return [*causes, _LINGERING] if row.flood and all(c.mark.type != FLOOD for c in causes) else causes
 
 

@@ -20,22 +20,39 @@ BATCH_ROWS = 20_000
 MANIFEST, SUMMARY = "manifest.json", "summary.json"
 
 
+def read_manifest(folder: Path, name: str, kind: str, newest: int, own_key: str) -> dict[str, Any]:
+    if not (folder / name).is_file():
+        raise InputError(f"{folder} is not {kind}: it has no {name}")
+    manifest = _read_json(folder / name)
+    found = manifest.get("format_version")
+    if not isinstance(found, int) or not {"status", "name", own_key} <= manifest.keys():
+        raise InputError(f"{folder} is not {kind}: its {name} is not ours")
+    if found > newest:
+        raise InputError(f"{folder} has format {found}, and this release reads up to {newest}: upgrade")
+    return manifest
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path}: cannot be read: {error}") from None
+
+
+def frame_of(table: pa.Table) -> "pd.DataFrame":
+    """With the `attrs` that it was stored with. An index that pandas stored becomes a column."""
+    frame = table.to_pandas(ignore_metadata=True)
+    frame.attrs = json.loads((table.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
+    return frame
+
+
 class Run:
     """A run's results. Each table is read when it is first used."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
-        if not (self.folder / MANIFEST).is_file():
-            raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}")
         self._held: dict[str, pq.ParquetFile] | None = None
-        self.manifest = self._json(MANIFEST)
-        found = self.manifest.get("format_version")
-        if not isinstance(found, int) or not {"status", "name", "seed"} <= self.manifest.keys():
-            raise InputError(f"{folder} is not a run folder: its {MANIFEST} is not ours")
-        if found > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format {found}, and this release reads up to {FORMAT_VERSION}: upgrade"
-            )
+        self.manifest = read_manifest(Path(folder), MANIFEST, "a run folder", FORMAT_VERSION, "seed")
 
     def __repr__(self) -> str:
         return f"<Run {self.name}, seed {self.manifest['seed']}, {self.manifest['status']}, in {self.folder}>"
@@ -46,7 +63,7 @@ class Run:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return self._json(SUMMARY)
+        return _read_json(self.folder / SUMMARY)
 
     @property
     def outcome(self) -> str | None:
@@ -61,10 +78,7 @@ class Run:
     @cached_property
     def dataset(self) -> "pd.DataFrame":
         """What was observed, with labels. `attrs["owners"]` gives each feature's area or host."""
-        table = self.table("dataset")
-        frame = table.to_pandas()
-        frame.attrs = json.loads((table.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
-        return frame
+        return frame_of(self.table("dataset"))
 
     @cached_property
     def feeder(self) -> "pd.DataFrame":
@@ -86,9 +100,12 @@ class Run:
         """The true queues and drops."""
         return self.table("truth/network").to_pandas()
 
+    def has(self, table: str) -> bool:
+        return self._path(table).exists()
+
     def columns(self, name: str) -> list[str]:
         """Of a table such as "truth/network". There are none if the run has no such table."""
-        return self._open(name).schema_arrow.names if self._path(name).exists() else []
+        return self._open(name).schema_arrow.names if self.has(name) else []
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         with self._reading(name):
@@ -125,13 +142,7 @@ class Run:
         held = {} if self._held is None else self._held
         if name in held:
             return held[name]
-        if not self._path(name).exists():
+        if not self.has(name):
             raise InputError(f"{self._path(name)}: this run has no such table")
         with self._reading(name):
             return held.setdefault(name, pq.ParquetFile(self._path(name)))
-
-    def _json(self, name: str) -> dict[str, Any]:
-        try:
-            return dict(json.loads((self.folder / name).read_text(encoding="utf-8")))
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(f"{self.folder / name}: cannot be read: {error}") from None

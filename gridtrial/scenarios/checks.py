@@ -58,7 +58,9 @@ def _sections(scenario: Scenario) -> Problems:
         (("events", name), event.section) for name, event in scenario.events.items()
     ]
     needs += [
-        (("events", name, "when"), "transmission") for name, event in scenario.events.items() if event.when
+        (("events", name, "when"), "transmission")
+        for name, event in scenario.events.items()
+        if event.watches_grid
     ]
     needs += [
         (("devices", name), section) for name, each in scenario.devices.items() for section in each.sections

@@ -7,15 +7,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from gridtrial.core.errors import suggest
-from gridtrial.scenarios.model import file_schema
 from gridtrial.scenarios.tree import Keys, value_at
 
 Schema = dict[str, Any]
 BOUNDS = {"gt": "more than", "ge": "at least", "lt": "less than", "le": "at most"}
 
 
-def explain(failure: ValidationError, data: Any) -> Iterator[tuple[Keys, str]]:
-    schema = file_schema()
+def explain(failure: ValidationError, data: Any, schema: Schema) -> Iterator[tuple[Keys, str]]:
     for error in failure.errors(include_url=False):
         keys, parent = _follow(schema, error["loc"])
         kind, value, context = error["type"], error["input"], error.get("ctx", {})
@@ -70,7 +68,8 @@ def _follow(root: Schema, location: Keys) -> tuple[Keys, Schema]:
     parent = schema = root
     for key in location:
         schema = _resolve(root, schema)
-        if key == "[key]":
+        if key in ("[key]", "[range]"):
+            schema = schema.get("oneOf", [schema])[-1]
             continue
         if "discriminator" in schema:
             schema = {"$ref": schema["discriminator"]["mapping"][key]}

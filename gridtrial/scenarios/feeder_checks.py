@@ -35,21 +35,27 @@ def check_feeder(scenario: Scenario, feeder: Feeder) -> Problems:
 
 
 def check_tampering(scenario: Scenario, network: Network) -> Problems:
-    from gridtrial.network.topology import build_graph, path_between
-
-    graph, signals = build_graph(network), scenario.signals()
     for name, event in scenario.events.items():
+        if not isinstance(event, IntegrityAttack | Campaign):
+            continue
+        signals = scenario.signals()
         attacks = [event] if isinstance(event, IntegrityAttack) else []
         if isinstance(event, Campaign) and scenario.feeder:
             attacks = next(iter(event.attacks(scenario.feeder, signals).values()))
-        routes: dict[tuple[str, str], tuple[str, str]] = {}
+        routes: dict[tuple[str, str], str] = {}
         for attack in attacks:
             try:
-                routes |= {
-                    (s.source, s.destination): (key, attack.via) for key, s in attack.choose(signals).items()
-                }
+                routes |= {(s.source, s.destination): key for key, s in attack.choose(signals).items()}
             except ValueError as error:
                 yield ("events", name, "signal"), str(error)
-        for ends, (signal, via) in routes.items():
-            if (path := path_between(graph, *ends)[1:]) and via not in path:
-                yield ("events", name, "via"), f"{signal} does not pass {via}: choose from {', '.join(path)}"
+        yield from check_on_path(name, event.via, routes, network)
+
+
+def check_on_path(event: str, via: str, routes: dict[tuple[str, str], str], network: Network) -> Problems:
+    """`routes` says what travels between each pair of hosts."""
+    from gridtrial.network.topology import build_graph, path_between
+
+    graph = build_graph(network)
+    for ends, traffic in routes.items():
+        if (path := path_between(graph, *ends)[1:]) and via not in path:
+            yield ("events", event, "via"), f"{traffic} does not pass {via}: choose from {', '.join(path)}"

@@ -8,6 +8,7 @@ from gridtrial.grid.feeder.circuit import Circuit, bundled_circuits, load_circui
 from gridtrial.grid.feeder.settings import SYNTHETIC
 from gridtrial.grid.transmission.case import Case
 from gridtrial.grid.transmission.loading import bundled_cases, load_case
+from gridtrial.ml.splitnn.card import bundled_models
 from gridtrial.scenarios.tree import Node, mapping, value_at
 
 Keys = tuple[str, ...]
@@ -18,9 +19,16 @@ def _path_keys(data: dict[str, Any]) -> Iterator[tuple[Keys, list[str]]]:
     yield ("transmission", "case"), bundled_cases()
     yield ("transmission", "dynamics"), []
     yield ("feeder", "circuit"), bundled_circuits()
+    for name in mapping(data.get("devices")):
+        yield ("devices", name, "model"), bundled_models()
     plants = mapping(value_at(data, ("feeder", "pv")))
     for keys in [("feeder", "load_profile"), *(("feeder", "pv", name, "profile") for name in plants)]:
         yield (*keys, "file") if isinstance(value_at(data, keys), dict) else keys, [SYNTHETIC]
+
+
+def named_files(data: dict[str, Any]) -> dict[Keys, str]:
+    """The paths and bundled names that it gives."""
+    return {keys: str(value) for keys, _ in _path_keys(data) if (value := value_at(data, keys)) is not None}
 
 
 def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:
@@ -29,7 +37,7 @@ def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:
         value = value_at(data, keys)
         if value is not None and not isinstance(value, dict | list) and value not in names:
             path = tree.nearest(keys).folder / str(value).replace("\\", "/")
-            if path.suffix or path.is_file():
+            if path.suffix or path.exists():
                 value_at(data, keys[:-1])[keys[-1]] = str(path.absolute())
 
 

@@ -1,7 +1,7 @@
 """From a name, a file or Python values to a checked scenario."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,18 @@ from pydantic import ValidationError
 
 from gridtrial.core.errors import InputError
 from gridtrial.core.settings import Known
+from gridtrial.devices import DEVICES
 from gridtrial.grid.feeder.circuit import BUNDLED as BUNDLED_CIRCUITS
 from gridtrial.grid.feeder.circuit import bundled_circuits
 from gridtrial.grid.feeder.inputs import FeederInputs, read_inputs
 from gridtrial.grid.transmission.case import Case
 from gridtrial.scenarios import yaml_reader
-from gridtrial.scenarios.bundled import find_scenario
+from gridtrial.scenarios.bundled import find_file
 from gridtrial.scenarios.checks import cross_check, waiting_loops
+from gridtrial.scenarios.detector_checks import check_detectors
 from gridtrial.scenarios.explain import explain
 from gridtrial.scenarios.files import make_paths_absolute, read_case, read_circuit
-from gridtrial.scenarios.model import Scenario
+from gridtrial.scenarios.model import Scenario, file_schema
 from gridtrial.scenarios.tree import Node, assign, from_python, mapping, merge
 
 MAX_EXTENDS = 32
@@ -45,14 +47,29 @@ def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> 
         name, tree = compose(source, problems)
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
-    tree = _override(tree, overrides, problems)
+    for key, value in read_overrides(overrides, problems):
+        try:
+            tree = override(tree, key, value)
+        except InputError as error:
+            problems += error.problems
     if seed is not None:
         tree = assign(tree, ("seed",), from_python(seed, "--seed"))
-    data = tree.plain()
+    return check_tree(name, tree, problems)
+
+
+def plain_data(tree: Node) -> dict[str, Any]:
+    """A composed scenario's values, with absolute paths."""
+    data: dict[str, Any] = tree.plain()
     for key in ("areas", "bess"):  # What is absent now stays absent, if this scenario is loaded again.
         section = mapping(data.get("feeder"))
         section[key] = {} if section.get(key) is None else section[key]
     make_paths_absolute(tree, data)
+    return data
+
+
+def check_tree(name: str, tree: Node, problems: list[str]) -> Checked:
+    """Takes a composed scenario, and the problems that were met on the way to it."""
+    data = plain_data(tree)
     case, circuit = read_case(tree, data, problems), read_circuit(tree, data, problems)
     context = Known(_names(data) | (case.names() if case else {}) | (circuit.names() if circuit else {}))
 
@@ -61,7 +78,7 @@ def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> 
     try:
         scenario = Scenario.model_validate(data, context=context)
     except ValidationError as failure:
-        found += explain(failure, data)
+        found += explain(failure, data, file_schema())
         # If only events are wrong, the rest can still be checked against each other.
         wrong = {error["loc"][:2] for error in failure.errors()}
         if all(len(keys) == 2 and keys[0] == "events" for keys in wrong):
@@ -74,17 +91,21 @@ def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> 
         unreadable: list[tuple[tuple[str, ...], str]] = []
         feeder = read_inputs(scenario.feeder, circuit, scenario.duration, unreadable)
         found += [(("feeder", *keys), message) for keys, message in unreadable]
+    if scenario:
+        found += check_detectors(scenario, circuit)
     problems += [tree.problem(keys, message) for keys, message in found]
     if problems or scenario is None:
         raise InputError(*sorted(dict.fromkeys(problems), key=_by_line))
     return Checked(name, scenario, case, feeder)
 
 
-def compose(source: Source, problems: list[str]) -> tuple[str, Node]:
+def compose(source: Source | Node, problems: list[str]) -> tuple[str, Node]:
     """The scenario's name, and its values laid over those that it extends."""
     if not isinstance(source, str | Path):
-        return "scenario", _extend(from_python(source, "scenario"), [], problems)
-    path = find_scenario(source, Path())
+        return "scenario", _extend(
+            source if isinstance(source, Node) else from_python(source, "scenario"), [], problems
+        )
+    path = find_file(source, Path())
     name = path.resolve().parent.name if path.stem == "scenario" else path.stem
     return name or "scenario", _extend(yaml_reader.read_file(path, problems), [path], problems)
 
@@ -99,7 +120,7 @@ def _extend(tree: Node, chain: list[Path], problems: list[str]) -> Node:
     try:
         if not isinstance(parent.value, str | Path):
             raise InputError("give one name or path")
-        path = find_scenario(parent.value, parent.folder)
+        path = find_file(parent.value, parent.folder)
         if any(path.samefile(earlier) for earlier in chain):
             raise InputError(
                 f"this is a loop ({' extends '.join(p.name for p in [*chain, path])}): remove one link"
@@ -114,23 +135,26 @@ def _extend(tree: Node, chain: list[Path], problems: list[str]) -> Node:
     return merged if base.child("feeder") else _furnish(merged)
 
 
-def _override(tree: Node, overrides: Overrides, problems: list[str]) -> Node:
-    for override in [overrides] if isinstance(overrides, str) else overrides:
+def read_overrides(overrides: Overrides, problems: list[str]) -> Iterator[tuple[str, Node]]:
+    """Each dotted key, with its value."""
+    for each in [overrides] if isinstance(overrides, str) else overrides:
         try:
-            key, equals, text = override.partition("=")
+            key, equals, text = each.partition("=")
             if isinstance(overrides, Mapping):
-                value = from_python(overrides[override], f"--set {key}")
+                yield key.strip(), from_python(overrides[each], f"--set {key}")
             elif equals and key.strip():
-                value = yaml_reader.read_value(text, f"--set {override}", problems)
+                yield key.strip(), yaml_reader.read_value(text, f"--set {each}", problems)
             else:
-                raise InputError(f"--set {override}: write it as KEY=VALUE, such as events.trip.at=2")
-            keys = tuple(key.strip().split(".")[:32])
-            new_feeder = keys == ("feeder",) or tree.child("feeder") is None
-            tree = assign(tree, keys, value)
-            tree = _furnish(tree) if new_feeder else tree
+                raise InputError(f"--set {each}: write it as KEY=VALUE, such as events.trip.at=2")
         except InputError as error:
             problems += error.problems
-    return tree
+
+
+def override(tree: Node, key: str, value: Node) -> Node:
+    keys = tuple(key.split(".")[:32])
+    new_feeder = keys == ("feeder",) or tree.child("feeder") is None
+    tree = assign(tree, keys, value)
+    return _furnish(tree) if new_feeder else tree
 
 
 def _furnish(tree: Node) -> Node:
@@ -147,8 +171,10 @@ def _names(data: dict[str, Any]) -> dict[str, Any]:
     """What the scenario defines, read before validation so that references can be checked during it."""
     devices, network = mapping(data.get("devices")), mapping(data.get("network"))
     names: dict[str, Any] = {"event": mapping(data.get("events"))}
-    for kind in ("pdc", "relay", "inverter", "volt_watt"):
+    for kind in ("pdc", "relay", "inverter", "volt_watt", "splitnn"):
         names[kind] = [name for name, device in devices.items() if mapping(device).get("type") == kind]
+    detectors = [kind.model_fields["type"].default for kind in DEVICES if kind.detects]
+    names["detector"] = [name for name, device in devices.items() if mapping(device).get("type") in detectors]
     if feeder := mapping(data.get("feeder")):
         names |= {"area": mapping(feeder.get("areas")), "BESS": mapping(feeder.get("bess"))}
     hosts, routers = network.get("hosts"), network.get("routers") or []

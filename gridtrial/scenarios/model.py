@@ -14,7 +14,8 @@ from gridtrial.core.events import Event
 from gridtrial.core.settings import Name, Settings
 from gridtrial.core.units import Count, Hertz, Period
 from gridtrial.devices import DEVICES
-from gridtrial.devices.base import DeviceSettings
+from gridtrial.devices.base import DeviceSettings, Helper
+from gridtrial.devices.local_control import LocalControl
 from gridtrial.devices.volt_watt import SetCurve
 from gridtrial.grid.feeder.events import CloudCover, LoadStep, SetBess, TapChange
 from gridtrial.grid.feeder.settings import Feeder
@@ -37,6 +38,7 @@ EVENTS = (
     TapChange,
     SetBess,
     SetCurve,
+    LocalControl,
     *ATTACKS,
 )
 DEFAULT_ROWS_PER_S = 30
@@ -117,6 +119,14 @@ class Scenario(Settings):
         """What integrity attacks can rewrite."""
         each = [device.signals(self.devices, self.feeder) for device in self.devices.values()]
         return {name: signal for signals in each for name, signal in signals.items()}
+
+    def helpers(self) -> dict[str, Helper]:
+        """The ML federates, by name."""
+        return {
+            f"{name}.{key}": helper
+            for name, each in self.devices.items()
+            for key, helper in each.helpers().items()
+        }
 
     def to_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -18,8 +18,13 @@ class Script:
         self, events: Mapping[str, Event], clock: Clock, timeline: Timeline, perform: Perform
     ) -> None:
         self.unfired = dict(events)
-        self.conditions = {name: event.when for name, event in events.items() if event.when}
-        """Those that have not held yet."""
+        self.conditions = {
+            name: event.when for name, event in events.items() if event.when and event.watches_grid
+        }
+        """Those on the grid that have not held yet."""
+        self._listening = {
+            name: event.when for name, event in events.items() if event.when and event.when.alarm
+        }
         self._events, self._clock, self._timeline, self._perform = events, clock, timeline, perform
         self._followers: dict[str | None, list[str]] = {}
         for name, event in events.items():
@@ -43,6 +48,13 @@ class Script:
             elif later > 0:
                 crossing_ns = min(now_ns + round((end_ns - now_ns) * now / (now - later)), end_ns - 1)
                 self._clock.at(crossing_ns, partial(self._set_off_unless, name, disturbed))
+
+    def hear(self, detector: str, verdict: str) -> None:
+        """Called for each verdict that raises an alarm, or keeps it up."""
+        for name, condition in list(self._listening.items()):
+            if condition.alarm == detector and verdict in (condition.says or [verdict]):
+                del self._listening[name]
+                self._set_off(name)
 
     def play(
         self, name: str, episodes: Iterator[tuple[float, Event | None]], length_s: float, end_ns: int
@@ -73,7 +85,7 @@ class Script:
         self._clock.after(ns(self._events[name].delay), partial(self._fire, name))
 
     def _fire(self, name: str) -> None:
-        event, now_ns = self.unfired.pop(name), self._clock.now_ns
+        event, now_ns, first = self._events[name], self._clock.now_ns, self.unfired.pop(name, None)
         end_ns = _end_ns(event, now_ns)
         if end_ns is not None and end_ns <= now_ns:
             self._timeline.append(
@@ -82,9 +94,15 @@ class Script:
         else:
             self._perform(event, name, True)
             if end_ns is not None:
-                self._clock.at(end_ns, partial(self._perform, event, name, False))
-        for follower in self._followers.get(name, []):
+                self._clock.at(end_ns, partial(self._end, name))
+        for follower in self._followers.get(name, []) if first else ():
             self._set_off(follower)
+
+    def _end(self, name: str) -> None:
+        event = self._events[name]
+        self._perform(event, name, False)
+        if event.when and event.when.repeat:
+            self._listening[name] = event.when
 
 
 def _end_ns(event: Event, start_ns: int) -> int | None:

@@ -43,16 +43,16 @@ class Node:
         return f"{self.nearest(keys).place}: {where}{': ' if where else ''}{message}"
 
 
-def from_python(value: Any, place: str, depth: int = 0) -> Node:
+def from_python(value: Any, place: str, folder: Path = Path(), depth: int = 0) -> Node:
     if depth > MAX_DEPTH:
         raise InputError(f"{place}: is nested deeper than the limit of {MAX_DEPTH}")
     if isinstance(value, BaseModel):
         value = value.model_dump(mode="json", exclude_none=True)
     if isinstance(value, Mapping):
-        value = {str(key): from_python(child, place, depth + 1) for key, child in value.items()}
+        value = {str(key): from_python(child, place, folder, depth + 1) for key, child in value.items()}
     elif isinstance(value, list | tuple):
-        value = [from_python(child, place, depth + 1) for child in value]
-    return Node(value, place, Path())
+        value = [from_python(child, place, folder, depth + 1) for child in value]
+    return Node(value, place, folder)
 
 
 def merge(base: Node | None, over: Node, keys: Keys = ()) -> Node:

@@ -8,7 +8,7 @@ import yaml
 
 from gridtrial.core.errors import InputError, suggest
 from gridtrial.grid.transmission.loading import case_files
-from gridtrial.scenarios.bundled import bundled_names
+from gridtrial.scenarios.bundled import SCENARIOS, STUDIES
 from gridtrial.scenarios.loading import Checked, compose
 from gridtrial.scenarios.tree import value_at
 from gridtrial.scenarios.yaml_reader import NULLS
@@ -32,14 +32,12 @@ def to_yaml(data: Any) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
 
 
-def resolved(checked: Checked) -> tuple[str, dict[str, bytes]]:
-    """The scenario with every default spelled out, and the input files that must lie beside it."""
-    scenario = checked.scenario
-    data, files = scenario.to_data(), {}
+def input_files(checked: Checked) -> tuple[dict[tuple[str, ...], str], dict[str, bytes]]:
+    """The name of a copy for each key that names a file, and the contents of all that a run needs."""
+    scenario, names, files = checked.scenario, {}, {}
 
     def keep(keys: tuple[str, ...], name: str, content: bytes) -> None:
-        value_at(data, keys[:-1])[keys[-1]] = f"inputs/{name}"
-        files[f"inputs/{name}"] = content
+        names[keys], files[name] = name, content
 
     # Bundled files are copied too, so that the folder outlives a change to them.
     if grid := scenario.transmission:
@@ -48,22 +46,43 @@ def resolved(checked: Checked) -> tuple[str, dict[str, bytes]]:
     if scenario.feeder and checked.feeder:
         circuit = checked.feeder.circuit
         keep(("feeder", "circuit"), "circuit.dss", "".join(f"{line}\n" for line in circuit.commands).encode())
-        files |= {f"inputs/{name}": content for name, content in circuit.data.items()}
+        files |= circuit.data
         for keys, profile in scenario.feeder.profiles().items():
             if keys in checked.feeder.series:
                 keep(("feeder", *keys, "file"), f"{'-'.join(keys)}.csv", Path(profile.file).read_bytes())
-    return to_yaml(data), files
+    for name, device in scenario.devices.items():
+        for key, contents in device.stored_files().items():
+            for suffix, content in reversed(contents.items()):
+                keep(("devices", name, key), f"{name}-{key}{suffix}", content)
+    return names, files
+
+
+def resolved(checked: Checked) -> tuple[str, dict[str, bytes]]:
+    """The scenario with every default spelled out, and the input files that must lie beside it."""
+    data, (names, files) = checked.scenario.to_data(), input_files(checked)
+    for keys, name in names.items():
+        value_at(data, keys[:-1])[keys[-1]] = f"inputs/{name}"
+    return to_yaml(data), {f"inputs/{name}": content for name, content in files.items()}
 
 
 def write_starter(name: str | Path, base: str | None) -> Path:
-    """Writes out a bundled scenario in full, for editing."""
-    path = Path(name if re.search(r"\.ya?ml$", str(name)) else f"{name}.yaml")
-    base = base or (path.stem if path.stem in bundled_names() else DEFAULT_STARTER)
-    if base not in bundled_names():
-        raise InputError(f"there is no bundled scenario '{base}': {suggest(base, bundled_names())}")
-    header = f"# A copy of {base}, to edit. `gridtrial schema` lists every key.\n"
-    data = {key: value for key, value in compose(base, [])[1].plain().items() if value is not None}
-    text = to_yaml({"description": data.pop("description")} | data)
+    """Writes out a bundled scenario in full, or a bundled study, for editing."""
+    path, bundled = (
+        Path(name if re.search(r"\.ya?ml$", str(name)) else f"{name}.yaml"),
+        SCENARIOS.names() + STUDIES.names(),
+    )
+    base = base or (path.stem if path.stem in bundled else DEFAULT_STARTER)
+    if base not in bundled:
+        raise InputError(f"there is no bundled scenario or study '{base}': {suggest(base, bundled)}")
+    if base in STUDIES.names():
+        header, text = (
+            f"# A copy of {base}, to edit.\n",
+            (STUDIES.folder / f"{base}.yaml").read_text(encoding="utf-8"),
+        )
+    else:
+        header = f"# A copy of {base}, to edit. `gridtrial schema` lists every key.\n"
+        data = {key: value for key, value in compose(base, [])[1].plain().items() if value is not None}
+        text = to_yaml({"description": data.pop("description")} | data)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:

@@ -49,7 +49,9 @@ class FeederModel:
         self._plant_numbers = [self._add_plant(index, plant) for index, plant in enumerate(plants)]
         self.bess_nodes = [self.places(self._nodes(bess)) for bess in settings.bess.values()]
         self.demand = Demand(engine, settings, inputs, seed)
-        self.regulators = Regulators(engine, inputs.circuit.regulators, settings.taps)
+        self.regulators = Regulators(
+            engine, inputs.circuit.regulators, settings.taps, settings.regulator_volts
+        )
         self.positions = self.regulators.positions()
         if not settings.controls:
             self._solution.ControlMode(CONTROLS_OFF)

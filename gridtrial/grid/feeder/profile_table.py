@@ -2,27 +2,23 @@
 
 import csv
 import io
-import math
 import re
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from gridtrial.core.cells import is_number, read_numbers, separator_of
 from gridtrial.core.errors import InputError, listed, suggest
 from gridtrial.core.files import read_limited
 from gridtrial.grid.feeder.settings import Profile
 
 MAX_FILE_BYTES = 200_000_000
 MAX_HEAD_ROWS = 100
-BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 _DATE = re.compile(
     r"\d{1,4}[-/. ]+(\d{1,2}|[a-z]{3,9}\.?)[-/., ]+\d{1,4}(?!\.?\d)|[a-z]{3,9}\.? \d{1,2},? \d{4}", re.I
 )
 _CLOCK = re.compile(r"\d{1,2}:\d\d.*")
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_SPACING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 
 Rows = list[tuple[int, list[str]]]
 
@@ -39,7 +35,7 @@ def read_columns(path: Path, profile: Profile) -> Columns:
     if "\0" in text:
         raise InputError(f"{path}: is not plain text: save it as CSV in UTF-8")
     rows = _rows(path, text, dated=profile.step is None)
-    is_data = _DATE.match if profile.step is None else _NUMBER.fullmatch
+    is_data = _DATE.match if profile.step is None else is_number
     # A title may hold a date too, but the row after it then has none in the same place.
     places = [{at for at, cell in enumerate(cells) if is_data(cell)} for _, cells in rows[:MAX_HEAD_ROWS]]
     first = next((row for row, (here, after) in enumerate(pairwise(places)) if here & after), None)
@@ -64,18 +60,14 @@ def read_columns(path: Path, profile: Profile) -> Columns:
     lines = [line for line, _ in rows]
     stamps = [" ".join(cells[i] for i in stamp_at) for _, cells in rows] if profile.step is None else None
     return Columns(
-        lines, stamps, _numbers(path, lines, [cells[value_at] for _, cells in rows], profile.decimal)
+        lines, stamps, read_numbers(path, lines, [cells[value_at] for _, cells in rows], profile.decimal)
     )
 
 
 def _rows(path: Path, text: str, dated: bool) -> Rows:
-    """A separator other than the comma wins where the data have it, since commas may be decimal."""
     head = text[:20_000].splitlines()[:MAX_HEAD_ROWS]
     data = [line for line in head if (_DATE.search(line) if dated else re.match(r"\W*\d", line))]
-    separator = next(
-        (mark for mark in "\t;|" if data and 2 * sum(mark in line for line in data) > len(data)), ","
-    )
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator_of(data), skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
@@ -84,12 +76,7 @@ def _rows(path: Path, text: str, dated: bool) -> Rows:
 
 
 def _choose(path: Path, rows: Rows, heads: list[list[str]], stamp_at: list[int], wanted: str | None) -> int:
-    numeric = {
-        i
-        for _, cells in rows[:1000]
-        for i, cell in enumerate(cells)
-        if _NUMBER.fullmatch(_SPACING.sub("", cell))
-    }
+    numeric = {i for _, cells in rows[:1000] for i, cell in enumerate(cells) if is_number(cell)}
     numeric -= set(stamp_at)
     names = {
         i: next((head[i] for head in heads[::-1] if i < len(head) and head[i]), str(i + 1))
@@ -114,41 +101,3 @@ def _choose(path: Path, rows: Rows, heads: list[list[str]], stamp_at: list[int],
     if not matches:
         raise InputError(f"{path}: has no column '{wanted}': {suggest(wanted, names.values())}")
     return matches[0]
-
-
-def _numbers(path: Path, lines: list[int], cells: list[str], decimal: str | None) -> list[float]:
-    cells = [_SPACING.sub("", cell).replace("\N{MINUS SIGN}", "-") for cell in cells]
-    commas = [(line, cell) for line, cell in zip(lines, cells, strict=True) if "," in cell]
-    if decimal is None and any(not _GROUPED.fullmatch(cell) for _, cell in commas):
-        decimal = ","
-    elif decimal is None and commas and not any("." in cell for cell in cells):
-        line, cell = commas[0]
-        raise InputError(
-            f"{path}:{line}: in '{cell}' the comma could mark decimals or thousands: set 'decimal'"
-        )
-    dots = [(line, cell) for line, cell in zip(lines, cells, strict=True) if "." in cell]
-    grouped = dots and all(_GROUPED.fullmatch(cell.replace(".", ",")) for _, cell in dots)
-    # As with 987 beside 1.024.
-    if decimal is None and grouped and any(re.fullmatch(r"\d{3}", cell) for cell in cells):
-        line, cell = dots[0]
-        raise InputError(
-            f"{path}:{line}: in '{cell}' the point could mark decimals or thousands: set 'decimal'"
-        )
-    swap = str.maketrans(",.", ".,") if decimal == "," else {}
-    values = []
-    for line, cell in zip(lines, cells, strict=True):
-        plain = cell.translate(swap)
-        try:
-            value = (
-                math.nan
-                if cell.lower() in BLANKS
-                else float(plain.replace(",", "") if _GROUPED.fullmatch(plain) else plain)
-            )
-        except ValueError:
-            value = math.inf
-        if math.isinf(value):
-            raise InputError(
-                f"{path}:{line}: '{cell[:40]}' is not a number like the others: correct it, or leave it empty"
-            )
-        values.append(value)
-    return values

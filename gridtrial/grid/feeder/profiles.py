@@ -45,9 +45,9 @@ def read_profile(profile: Profile, start: datetime | None, any_day: bool, durati
     if stamps is None:
         step_s, offset_s, begins = profile.step or 0, 0.0, start
     else:
-        from gridtrial.grid.feeder.profile_times import read_times
+        from gridtrial.core.dates import read_times
 
-        wall, steady = read_times(path, lines, stamps, profile)
+        wall, steady = read_times(path, lines, stamps, profile.day_first, profile.time_zone)
         order = np.argsort(steady, kind="stable")
         wall, steady, values = wall[order], steady[order], values[order]
         step_s, values = _evenly(path, np.array(lines)[order], steady, values)

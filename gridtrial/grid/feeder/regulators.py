@@ -5,7 +5,9 @@ from gridtrial.grid.feeder.engine import Engine
 
 
 class Regulators:
-    def __init__(self, engine: Engine, names: list[str], fixed_taps: dict[str, int]) -> None:
+    def __init__(
+        self, engine: Engine, names: list[str], fixed_taps: dict[str, int], volts: dict[str, float]
+    ) -> None:
         self.moved = False
         """Set when a tap is moved by hand."""
         self.columns = [f"tap_{name}" for name in names] + [
@@ -16,6 +18,8 @@ class Regulators:
         self._reach = {}  # The taps that each may move at a time. Zero holds it.
         for name in names:
             self._controls.Name(name)
+            if name in volts:
+                self._controls.ForwardVreg(volts[name])
             if name in fixed_taps:
                 self._controls.MaxTapChange(0)
                 if self._move_to(fixed_taps[name]) != fixed_taps[name]:

@@ -158,6 +158,8 @@ class Feeder(Settings):
     """Whether the circuit's regulators and capacitors act."""
     taps: dict[Regulator, Annotated[int, Field(ge=-100, le=100)]] = {}
     """Regulators to hold at fixed taps."""
+    regulator_volts: dict[Regulator, Annotated[Number, Field(gt=0)]] = {}
+    """Voltages for regulators to hold, in place of the circuit's `vreg`, which is usually about 120."""
     band: tuple[PerUnit, PerUnit] = (0.95, 1.05)
     """Load voltages outside this are violations. The default is ANSI C84.1's range A."""
     areas: dict[Name, Annotated[list[FeederBus], Field(min_length=1)]] = {}

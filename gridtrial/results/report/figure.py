@@ -1,5 +1,6 @@
 """Lays panels out as plotly.js figures."""
 
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
@@ -54,14 +55,26 @@ def stack(panels: list[Panel], unit: str, shapes: list[Shape], panel_px: int = P
     return {"data": data, "layout": layout}
 
 
-def side_by_side(panels: list[Panel], x_title: str, y_title: str) -> Figure:
+def side_by_side(
+    panels: list[Panel], x_title: str, y_title: str, x_axis: Mapping[str, Any] | None = None
+) -> Figure:
     """Each with its own axes and title, and all with the first one's legend."""
     layout: dict[str, Any] = LAYOUT | {"height": 380, "annotations": []}
     data = []
     for number, panel in enumerate(panels, start=1):
         x, y, extent = _id("x", number), _id("y", number), _extent(number, len(panels))
-        layout[_id("xaxis", number)] = AXIS | {"title": {"text": x_title}, "domain": extent, "anchor": y}
-        layout[_id("yaxis", number)] = AXIS | {"title": {"text": y_title if number == 1 else ""}, "anchor": x}
+        layout[_id("xaxis", number)] = AXIS | {
+            "title": {"text": escape(x_title)},
+            "domain": extent,
+            "anchor": y,
+            "automargin": True,
+            **(x_axis or {}),
+        }
+        layout[_id("yaxis", number)] = (
+            AXIS
+            | {"title": {"text": escape(y_title) if number == 1 else ""}, "anchor": x, "automargin": True}
+            | panel.axis
+        )
         place = {
             "xref": "paper",
             "x": sum(extent) / 2,
@@ -72,7 +85,7 @@ def side_by_side(panels: list[Panel], x_title: str, y_title: str) -> Figure:
         }
         layout["annotations"].append(place | {"text": escape(panel.title), "showarrow": False})
         data += [
-            t | {"xaxis": x, "yaxis": y, "legendgroup": t["name"], "showlegend": number == 1}
+            {"xaxis": x, "yaxis": y, "legendgroup": t["name"], "showlegend": number == 1} | t
             for t in panel.traces
         ]
     return {"data": data, "layout": layout}

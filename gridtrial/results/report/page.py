@@ -1,26 +1,24 @@
 """Writes the page for one run, and the page that compares several."""
 
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader
 
-from gridtrial.core.files import replacing
 from gridtrial.results.headlines import MEANINGS, cautions, compared, headlines
 from gridtrial.results.report import figure
+from gridtrial.results.report.detector_panels import detector_panels
 from gridtrial.results.report.feeder_panels import curve_panels, feeder_panels
 from gridtrial.results.report.panels import frequency_panel, grid_panels, network_panels
+from gridtrial.results.report.render import render
 from gridtrial.results.report.series import time_unit
 from gridtrial.results.run import Run
 
 MAX_STORY = 300
 MAX_MARKS = 30
 DISTURBANCES = ("generator_tripped", "line_tripped", "fault_applied")
-MARKED = (*DISTURBANCES, "rule_added", "load_shed", "blackout", "curve_changed")
+MARKED = (*DISTURBANCES, "rule_added", "load_shed", "blackout", "curve_changed", "alarm_raised")
 MINOR = ("retransmitted", "packet_dropped", "command_repeated", "no_effect")
-CLOSE_UP_S = (-1, 8)
 
 
 class _Timeline:
@@ -53,10 +51,10 @@ def write_report(run: Run) -> Path:
         shapes.append(figure.spans(attacks))
     with run.holding_open():
         panels, curves = (
-            [*grid_panels(run), *feeder_panels(run), *network_panels(run)],
+            [*grid_panels(run), *feeder_panels(run), *detector_panels(run), *network_panels(run)],
             list(curve_panels(run)),
         )
-    return _render(
+    return render(
         run.report,
         "run.html",
         title=run.name,
@@ -64,8 +62,10 @@ def write_report(run: Run) -> Path:
         meaning=MEANINGS.get(run.outcome or "", ""),
         headlines=headlines(run),
         cautions=cautions(run),
-        figure=figure.stack(panels, unit, shapes) if panels else None,
-        curves=figure.side_by_side(curves, "Voltage (pu)", "Discharge (kW)") if curves else None,
+        figures={
+            "plot": figure.stack(panels, unit, shapes) if panels else None,
+            "curves": figure.side_by_side(curves, "Voltage (pu)", "Discharge (kW)") if curves else None,
+        },
         unit_s=unit_s,
         disturbed_s=timeline.first_disturbance_s(),
         story=timeline.story(),
@@ -77,25 +77,16 @@ def write_report(run: Run) -> Path:
 def write_comparison(runs: list[Run], path: Path) -> Path:
     grids, (unit, unit_s) = [run for run in runs if run.columns("truth/transmission")], time_unit(runs[0])
     names = [run.folder.name for run in grids]
-    return _render(
+    return render(
         path,
         "comparison.html",
         title="Comparison",
         rows=list(zip(runs, compared(runs), strict=True)),
-        figure=figure.stack([frequency_panel(grids, names, unit_s)], unit, [], panel_px=400)
-        if grids
-        else None,
+        figures={
+            "plot": figure.stack([frequency_panel(grids, names, unit_s)], unit, [], panel_px=400)
+            if grids
+            else None
+        },
         unit_s=unit_s,
         disturbed_s=_Timeline(runs[0]).first_disturbance_s(),
     )
-
-
-def _render(path: Path, template: str, **values: Any) -> Path:
-    pages = Environment(
-        loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    plotly_js = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
-    html = pages.get_template(template).render(plotly_js=plotly_js, close_up_s=CLOSE_UP_S, **values)
-    with replacing(path) as draft:
-        draft.write_text(html, encoding="utf-8")
-    return path

@@ -1,8 +1,10 @@
-"""The verbs. Each imports what it needs when it is called, so that the light ones start quickly."""
+"""The verbs of scenarios and runs."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from gridtrial.scenarios.bundled import SCENARIOS, STUDIES
 
 if TYPE_CHECKING:
     from gridtrial.results.run import Run
@@ -47,18 +49,16 @@ def check(scenario: "Source", *, set: "Overrides" = ()) -> "Scenario":
 
 def list_scenarios() -> dict[str, str]:
     """The bundled scenarios' descriptions, by name."""
-    import yaml
+    return SCENARIOS.descriptions()
 
-    from gridtrial.scenarios.bundled import FOLDER, bundled_names
 
-    files = {name: FOLDER / f"{name}.yaml" for name in bundled_names()}
-    return {
-        name: yaml.load(path.read_bytes(), yaml.CSafeLoader)["description"] for name, path in files.items()
-    }
+def list_studies() -> dict[str, str]:
+    """The bundled studies' descriptions, by name."""
+    return STUDIES.descriptions()
 
 
 def init(name: str | Path, *, base: str | None = None) -> Path:
-    """Writes NAME.yaml: a copy of the bundled scenario `base`, or of the one with that name, to edit."""
+    """Writes NAME.yaml to edit: a copy of the bundled scenario or study `base`, or of that name."""
     from gridtrial.scenarios.writing import write_starter
 
     return write_starter(name, base)

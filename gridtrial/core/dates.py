@@ -1,4 +1,4 @@
-"""Reads a profile's timestamps: the order of day and month, UTC offsets and daylight saving."""
+"""Reads a table's timestamps: the order of day and month, UTC offsets and daylight saving."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from gridtrial.core.clock import DAY_S
 from gridtrial.core.errors import InputError, suggest
-from gridtrial.grid.feeder.settings import Profile
 
 Seconds = NDArray[np.int64]
 
@@ -23,12 +22,14 @@ _NUMERIC = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?!\d),?"
 _OFFSET = r"(?i)(?<=:\d\d)((?:\.\d+)?)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)$"
 
 
-def read_times(path: Path, lines: list[int], stamps: list[str], profile: Profile) -> tuple[Seconds, Seconds]:
+def read_times(
+    path: Path, lines: list[int], stamps: list[str], day_first: bool | None, time_zone: str | None
+) -> tuple[Seconds, Seconds]:
     """Each row's time on the wall clock, and on a clock that never jumps, in seconds since 1970."""
     texts = pd.Series(stamps)
     offsets = texts.str.extract(_OFFSET)
     texts = texts.str.replace(_OFFSET, r"\1", regex=True)
-    wall = _wall_times(path, lines, texts, profile.day_first)
+    wall = _wall_times(path, lines, texts, day_first)
     if offsets[0].notna().any():
         if offsets[0].isna().any():
             line = lines[offsets[0].isna().argmax()]
@@ -37,19 +38,15 @@ def read_times(path: Path, lines: list[int], stamps: list[str], profile: Profile
             )
         hours, minutes = (offsets[part].fillna("0").astype(int).to_numpy() for part in (2, 3))
         return wall, wall - np.where(offsets[1] == "-", -1, 1) * (3600 * hours + 60 * minutes)
-    if profile.time_zone is None:
+    if time_zone is None:
         return wall, min(
             [wall, *(t for zone in LIKELY_ZONES if (t := _steady(wall, zone)) is not None)], key=_jumps
         )
-    if profile.time_zone not in available_timezones():
-        raise InputError(
-            f"'{profile.time_zone}' is no time zone: {suggest(profile.time_zone, available_timezones())}"
-        )
-    steady = _steady(wall, profile.time_zone)
+    if time_zone not in available_timezones():
+        raise InputError(f"'{time_zone}' is no time zone: {suggest(time_zone, available_timezones())}")
+    steady = _steady(wall, time_zone)
     if steady is None:
-        raise InputError(
-            f"{path}: its times do not fit the clock changes of {profile.time_zone}: check 'time_zone'"
-        )
+        raise InputError(f"{path}: its times do not fit the clock changes of {time_zone}: check 'time_zone'")
     return wall, steady
 
 

@@ -1,0 +1,154 @@
+"""The verbs of machine learning."""
+
+from collections.abc import Collection, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.progress import OnProgress, silent
+from gridtrial.ml.extra import need_ml_extra
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gridtrial.ml.splitnn.layout import ClientMap
+    from gridtrial.ml.splitnn.model import Model
+    from gridtrial.ml.tables import Data
+    from gridtrial.reproductions.findings import Reproduction
+
+PAPERS = ("splitnn",)
+USUAL_EPOCHS, MAX_EPOCHS, MAX_TRIALS = 100, 10_000, 1000
+
+
+def train(
+    data: "Data",
+    *,
+    out: str | Path,
+    task: str = "binary",
+    pooling: str = "resilient",
+    clients: "ClientMap | str | Path | None" = None,
+    label: str | None = None,
+    time: str | None = None,
+    group: str | None = None,
+    split: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    search: int = 0,
+    epochs: int = USUAL_EPOCHS,
+    seed: int = 1,
+    overwrite: bool = False,
+    progress: OnProgress = silent,
+) -> "Model":
+    """Trains a SplitNN on runs, studies, Parquet or CSV files or DataFrames, and stores it in `out`.
+
+    `clients` maps each client to its columns, or each column to its client, or is a YAML or JSON file that
+    does. `search` is the number of random trials, which the same call resumes.
+    """
+    need_ml_extra()
+    from gridtrial.ml.splitnn.design import POOLINGS, TASKS, preset
+    from gridtrial.ml.splitnn.layout import SPLITS, Layout, load_samples
+    from gridtrial.ml.tables import read_tables
+
+    _choose("--task", task, TASKS)
+    _choose("--pooling", pooling, POOLINGS)
+    _choose("--split", split, SPLITS)
+    _within("--epochs", epochs, 1, MAX_EPOCHS)
+    _within("--search", search, 0, MAX_TRIALS)
+    layout = Layout(task, _client_map(clients), label, time, group, split)
+    loaded = load_samples(read_tables(data, decimal, day_first), layout)
+
+    from gridtrial.ml.splitnn import verbs
+
+    return verbs.train(
+        loaded, task, preset(task, pooling), Path(out), search, epochs, seed, overwrite, progress
+    )
+
+
+def open_model(model: str | Path) -> "Model":
+    """A folder that `train` wrote, or a bundled name."""
+    need_ml_extra()
+    from gridtrial.ml.splitnn.model import Model
+
+    return Model.open(model)
+
+
+def evaluate(
+    model: "str | Path | Model",
+    data: "Data",
+    *,
+    out: str | Path | None = None,
+    attacks: str | Sequence[str] | None = None,
+    label: str | None = None,
+    time: str | None = None,
+    group: str | None = None,
+    split: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    seed: int = 1,
+    overwrite: bool = False,
+) -> "pd.DataFrame":
+    """Scores a SplitNN with no attack, and then with each attack on each client and each pair of clients.
+
+    Runs and days that the model was trained on are left out. With `out`, it writes a table and a report.
+    """
+    opened = open_model(model) if isinstance(model, str | Path) else model
+    from gridtrial.ml.splitnn import verbs
+    from gridtrial.ml.splitnn.adversary import PAPER_ATTACKS, UNSEEN_ATTACKS
+    from gridtrial.ml.splitnn.layout import SPLITS
+
+    known = PAPER_ATTACKS + UNSEEN_ATTACKS
+    chosen = (
+        known if attacks is None else [attacks] if isinstance(attacks, str) else list(dict.fromkeys(attacks))
+    )
+    for attack in chosen:
+        _choose("--attack", attack, known)
+    _choose("--split", split, SPLITS)
+    loaded = opened.read(data, decimal, day_first, label=label, time=time, group=group, split=split)
+    return verbs.evaluate(opened, loaded, chosen, seed, None if out is None else Path(out), overwrite)
+
+
+def reproduce(
+    paper: str,
+    *,
+    out: str | Path,
+    quick: bool = False,
+    overwrite: bool = False,
+    progress: OnProgress = silent,
+) -> "Reproduction":
+    """Goes from simulation to a report that sets a paper's results beside ours."""
+    _choose("reproduce", paper, PAPERS)
+    if paper == "splitnn":
+        need_ml_extra()
+    made: Reproduction = import_module(f"gridtrial.reproductions.{paper}").reproduce(
+        Path(out), quick, overwrite, progress
+    )
+    return made
+
+
+def _choose(option: str, value: str | None, choices: Collection[str]) -> None:
+    if value is not None and value not in choices:
+        raise InputError(f"{option} {value}: {suggest(value, choices)}")
+
+
+def _within(option: str, value: int, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{option} {value}: give {least} to {most:,}")
+
+
+def _client_map(clients: "ClientMap | str | Path | None") -> Any:
+    if not isinstance(clients, str | Path):
+        return clients
+    from gridtrial.scenarios import yaml_reader
+
+    problems: list[str] = []
+    tree = yaml_reader.read_file(Path(clients), problems)
+    given = tree.plain()
+    if not given or not isinstance(given, dict):
+        raise InputError(tree.problem((), "give each client's columns, as in 'north: [v1, v2]'"))
+    for key, value in given.items():
+        if not all(isinstance(each, str) for each in (value if isinstance(value, list) else [value])):
+            problems.append(tree.problem((key,), "give a name or a list of names"))
+    if problems:
+        raise InputError(*problems)
+    return given

@@ -1,0 +1,63 @@
+"""The verbs of studies and of the data sets that they make."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gridtrial.core.errors import InputError
+from gridtrial.core.progress import OnProgress, silent
+
+if TYPE_CHECKING:
+    from gridtrial.results.run import Run
+    from gridtrial.scenarios.loading import Overrides
+    from gridtrial.studies.loading import StudySource
+    from gridtrial.studies.study import Study
+
+MAX_WORKERS = 256
+
+
+def study(
+    study: "StudySource",
+    *,
+    out: str | Path | None = None,
+    set: "Overrides" = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: OnProgress = silent,
+) -> "Study":
+    """Runs a study, or resumes it: a bundled name, a path or a dict.
+
+    It starts `workers` processes, by default one for each core, or uses the Dask `scheduler` at this address.
+    """
+    from gridtrial.studies.loading import load_study
+
+    if workers is not None and scheduler is not None:
+        raise InputError("give --workers or --scheduler, not both: a scheduler has its own workers")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"--workers {workers}: give 1 to {MAX_WORKERS}, or use --scheduler")
+    checked = load_study(study, set)
+
+    from gridtrial.studies.driver import run_study
+
+    return run_study(checked, None if out is None else Path(out), overwrite, workers, scheduler, progress)
+
+
+def open_study(folder: str | Path) -> "Study":
+    from gridtrial.studies.study import Study
+
+    return Study(folder)
+
+
+def replay(
+    study: "str | Path | Study", number: int, *, out: str | Path | None = None, overwrite: bool = False
+) -> "Run":
+    """Repeats one run of a study, with all its tables and its report."""
+    from gridtrial.orchestrator import execute
+    from gridtrial.scenarios.loading import check_tree
+    from gridtrial.scenarios.tree import from_python
+
+    opened = open_study(study) if isinstance(study, str | Path) else study
+    tree = from_python(opened.scenario(number), f"run {number}", opened.folder)
+    return execute(
+        check_tree(f"{opened.name}-{number}", tree, []), None if out is None else Path(out), overwrite
+    )

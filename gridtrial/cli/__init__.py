@@ -1,0 +1,71 @@
+"""The command line: arguments in, one call, a readable result or an error and its exit status out."""
+
+import argparse
+import atexit
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import gridtrial
+from gridtrial.cli import learning, runs, studies
+from gridtrial.core.errors import GridtrialError, InputError
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+MAX_PROBLEMS = 100
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gridtrial", description="A testbed for cyber-physical power grid studies."
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(name: str, action: object, about: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=about, description=about)
+        sub.set_defaults(action=action)
+        return sub
+
+    for group in (runs, studies, learning):
+        group.add_commands(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.version:
+        print(f"gridtrial {gridtrial.__version__}")
+        return 0
+    if "action" not in arguments:
+        parser.print_help()
+        return BAD_INPUT
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    # The libraries make many objects that live to the end. Collecting them is a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    try:
+        arguments.action(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        more = (
+            [f"... and {len(error.problems) - MAX_PROBLEMS} more"]
+            if len(error.problems) > MAX_PROBLEMS
+            else []
+        )
+        return _fail("\n".join([*error.problems[:MAX_PROBLEMS], *more]), BAD_INPUT)
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (GridtrialError, OSError) as error:
+        return _fail(f"Error: {error}", FAILED)
+    except KeyboardInterrupt as interruption:
+        return _fail(str(interruption) or "Interrupted.", INTERRUPTED)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

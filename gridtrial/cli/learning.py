@@ -1,0 +1,102 @@
+"""The commands of machine learning."""
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from pathlib import Path
+
+import gridtrial
+from gridtrial.api.learning import PAPERS, USUAL_EPOCHS
+from gridtrial.cli.options import AddCommand, add_out, given
+from gridtrial.core.errors import InputError
+
+PAPER_TRIALS = 30
+
+
+def _train(arguments: Namespace) -> None:
+    from gridtrial.console.learning import show_model
+    from gridtrial.console.terminal import progress_bar
+
+    options = given(arguments, "client")
+    for each in arguments.client or []:
+        name, _, columns = each.partition("=")
+        if not name.strip() or not columns.strip():
+            raise InputError(f"--client {each}: write it as NAME=COLUMN,COLUMN, such as north=v1,v2")
+        options.setdefault("clients", {}).setdefault(name.strip(), []).extend(
+            map(str.strip, columns.split(","))
+        )
+    with progress_bar("training") as tell:
+        model = gridtrial.train(progress=tell, **options)
+    show_model(model, Path(arguments.out))
+
+
+def _evaluate(arguments: Namespace) -> None:
+    from gridtrial.console.learning import show_scores
+
+    show_scores(gridtrial.evaluate(**given(arguments)), arguments.out and Path(arguments.out))
+
+
+def _reproduce(arguments: Namespace) -> None:
+    from gridtrial.console.learning import show_reproduction
+    from gridtrial.console.terminal import progress_bar
+
+    with progress_bar(arguments.paper) as tell:
+        made = gridtrial.reproduce(progress=tell, **given(arguments))
+    show_reproduction(made)
+
+
+def _add_data(command: ArgumentParser) -> None:
+    command.add_argument("data", metavar="DATA", nargs="+", help="runs, studies, or Parquet or CSV files")
+    command.add_argument("--label", metavar="COLUMN", help="the column of classes")
+    command.add_argument(
+        "--time", metavar="COLUMN", help="the column of times (default: time_s, time or timestamp)"
+    )
+    command.add_argument("--group", metavar="COLUMN", help="the column that tells runs apart (default: run)")
+    command.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, where a file leaves it open"
+    )
+    command.add_argument(
+        "--day-first",
+        action=BooleanOptionalAction,
+        help="whether 01/02 is 1 February, where a file leaves it open",
+    )
+    command.add_argument("--seed", metavar="N", type=int, help="of all randomness (default: 1)")
+
+
+def add_commands(command: AddCommand) -> None:
+    train = command("train", _train, "train a SplitNN")
+    evaluate = command("evaluate", _evaluate, "score a SplitNN while its clients are attacked")
+    evaluate.add_argument("model", metavar="MODEL", help="a folder that `train` wrote, or voltwatt-location")
+    for each in (train, evaluate):
+        _add_data(each)
+        each.add_argument("--split", metavar="UNIT", help="what is held out whole: runs, days or blocks")
+    add_out(train, "the model's folder", "model", required=True)
+    train.add_argument("--task", help="binary (the default), location or type")
+    train.add_argument("--pooling", help="resilient (the default), avg, max, sum, product or concat")
+    clients = train.add_mutually_exclusive_group()
+    clients.add_argument(
+        "--client", action="append", metavar="NAME=COLUMNS", help="such as north=v1,v2 or 'north=n_*'"
+    )
+    clients.add_argument(
+        "--clients", metavar="FILE", help="a YAML or JSON map of clients to columns, or the reverse"
+    )
+    train.add_argument(
+        "--search",
+        metavar="N",
+        type=int,
+        nargs="?",
+        const=PAPER_TRIALS,
+        help=f"a random search of N trials (default: {PAPER_TRIALS})",
+    )
+    train.add_argument("--epochs", metavar="N", type=int, help=f"at most (default: {USUAL_EPOCHS})")
+    add_out(evaluate, "also write scores.csv and report.html here", "evaluation")
+    evaluate.add_argument(
+        "--attack",
+        action="append",
+        dest="attacks",
+        metavar="NAME",
+        help="dos, adi, replay, sign_flip, noise or gradient (default: all)",
+    )
+
+    reproduce = command("reproduce", _reproduce, "reproduce a paper, from simulation to report")
+    reproduce.add_argument("paper", metavar="PAPER", help=" or ".join(PAPERS))
+    add_out(reproduce, "the folder for its results", "reproduction", required=True)
+    reproduce.add_argument("--quick", action="store_true", help="a small trial, whose figures are rougher")

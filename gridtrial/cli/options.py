@@ -1,0 +1,25 @@
+"""What the commands share."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
+
+# Takes a command's name, what runs it, and what it is for.
+AddCommand = Callable[[str, Callable[[Namespace], None], str], ArgumentParser]
+
+
+def given(arguments: Namespace, *but: str) -> dict[str, Any]:
+    """The options as the verb takes them. Those that were left out keep the verb's defaults."""
+    skipped = {"action", "version", *but}
+    return {key: value for key, value in vars(arguments).items() if key not in skipped and value is not None}
+
+
+def add_set(command: ArgumentParser) -> None:
+    command.add_argument("--set", action="append", metavar="KEY=VALUE", help="such as events.trip.at=2")
+
+
+def add_out(command: ArgumentParser, about: str, holding: str, required: bool = False) -> None:
+    command.add_argument("--out", metavar="DIR", help=about, required=required)
+    command.add_argument(
+        "--overwrite", action="store_true", help=f"replace the {holding} that is in the folder"
+    )

@@ -1,0 +1,77 @@
+"""The commands of scenarios and runs."""
+
+import json
+from argparse import Namespace
+
+import gridtrial
+from gridtrial.cli.options import AddCommand, add_out, add_set, given
+
+
+def _run(arguments: Namespace) -> None:
+    from gridtrial.console.terminal import progress_bar
+
+    with progress_bar(arguments.scenario) as tell:
+        run = gridtrial.run(progress=lambda time_s, end_s: tell(time_s, end_s, "s"), **given(arguments))
+
+    from gridtrial.console.runs import show_run
+
+    show_run(run)
+
+
+def _list(arguments: Namespace) -> None:
+    for name, description in gridtrial.list_scenarios().items():
+        print(f"{name:<19}{description}")
+    for name, description in gridtrial.list_studies().items():
+        print(f"{name:<19}(study) {description}")
+
+
+def _init(arguments: Namespace) -> None:
+    from gridtrial.scenarios.bundled import STUDIES
+
+    path = gridtrial.init(**given(arguments))
+    command = "study" if (arguments.base or path.stem) in STUDIES.names() else "run"
+    print(f"Wrote {path}. Edit it, and give it to `gridtrial {command}`.")
+
+
+def _check(arguments: Namespace) -> None:
+    scenario = gridtrial.check(**given(arguments))
+    events = ", ".join(scenario.events) or "none"
+    print(f"{arguments.scenario} is valid: {scenario.duration:g} s, with events: {events}")
+
+
+def _schema(arguments: Namespace) -> None:
+    print(json.dumps(gridtrial.schema(), indent=2))
+
+
+def _report(arguments: Namespace) -> None:
+    from gridtrial.console.runs import show_comparison, show_run
+
+    runs = gridtrial.report(*arguments.folders, out=arguments.out)
+    if len(runs) == 1:
+        show_run(runs[0])
+    else:
+        show_comparison(runs)
+    if arguments.out:
+        print(f"Comparison: {arguments.out}")
+
+
+def add_commands(command: AddCommand) -> None:
+    run = command("run", _run, "run a scenario")
+    command("list", _list, "list the bundled scenarios and studies")
+    init = command("init", _init, "write a scenario or study file to edit")
+    check = command("check", _check, "list a scenario's problems without running it")
+    command("schema", _schema, "print the JSON Schema of scenario files")
+    report = command("report", _report, "summarise or compare runs, and write their reports again")
+
+    for each in (run, check):
+        each.add_argument("scenario", metavar="SCENARIO", help="a file, or a name from `gridtrial list`")
+        add_set(each)
+    add_out(run, "the run folder (default: a new one under runs/)", "run")
+    run.add_argument("--seed", metavar="N", type=int, help="instead of the scenario's seed")
+    run.add_argument("--processes", action="store_true", help="give each federate a process, over ZeroMQ")
+    init.add_argument("name", metavar="NAME", help="writes NAME.yaml")
+    init.add_argument(
+        "--base", metavar="BUNDLED", help="what to copy (default: NAME if bundled, else sps-firewall)"
+    )
+    report.add_argument("folders", metavar="DIR", nargs="+", help="run folders")
+    report.add_argument("--out", metavar="FILE", help="also write a page that compares them")

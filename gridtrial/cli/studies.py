@@ -1,0 +1,42 @@
+"""The commands of studies and of the data sets that they make."""
+
+from argparse import Namespace
+
+import gridtrial
+from gridtrial.cli.options import AddCommand, add_out, add_set, given
+from gridtrial.core.errors import GridtrialError
+
+
+def _study(arguments: Namespace) -> None:
+    from gridtrial.console.terminal import progress_bar
+
+    with progress_bar(arguments.study) as tell:
+        study = gridtrial.study(progress=tell, **given(arguments))
+
+    from gridtrial.console.runs import show_study
+
+    show_study(study)
+    if (study.table.status == "failed").all():
+        raise GridtrialError("every run failed")
+
+
+def _replay(arguments: Namespace) -> None:
+    from gridtrial.console.runs import show_run
+
+    show_run(gridtrial.replay(**given(arguments)))
+
+
+def add_commands(command: AddCommand) -> None:
+    study = command("study", _study, "run a study, or resume it")
+    study.add_argument("study", metavar="STUDY", help="a file, or a name from `gridtrial list`")
+    add_set(study)
+    add_out(study, "the study's folder (default: studies/NAME)", "study")
+    study.add_argument(
+        "--workers", metavar="N", type=int, help="local processes (default: one for each core)"
+    )
+    study.add_argument("--scheduler", metavar="ADDRESS", help="use this Dask scheduler instead")
+
+    replay = command("replay", _replay, "repeat one run of a study, with its tables and its report")
+    replay.add_argument("study", metavar="DIR", help="the study's folder")
+    replay.add_argument("number", metavar="RUN", type=int, help="from the 'run' column of study.parquet")
+    add_out(replay, "the run folder (default: a new one under runs/)", "run")

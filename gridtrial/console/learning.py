@@ -1,0 +1,50 @@
+"""Models and their scores in the terminal."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gridtrial.console.terminal import open_console, show_figures, show_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gridtrial.ml.splitnn.model import Model
+    from gridtrial.reproductions.findings import Reproduction
+
+
+def show_model(model: "Model", folder: Path) -> None:
+    card, training = model.card, model.card.training
+    open_console().print(f"Trained a SplitNN for the {card.task} task, with {card.design.pooling} pooling.")
+    show_figures(
+        {
+            "Clients": ", ".join(
+                f"{name} ({len(columns)} columns)" for name, columns in card.clients.items()
+            ),
+            "Classes": ", ".join(card.classes),
+            f"Split by {card.split}": ", ".join(
+                f"{count} for {name}" for name, count in training["groups"].items()
+            ),
+            "Epochs": training["epochs"],
+            "Validation loss": f"{training['validation_loss']:.4f}",
+            "Test accuracy": f"{training['test']['accuracy']:.4f}, with the classes balanced",
+            "Test F1": f"{training['test']['f1']:.4f}",
+            "Model": folder,
+        }
+    )
+
+
+def show_scores(scores: "pd.DataFrame", folder: Path | None) -> None:
+    open_console().print(scores.attrs["about"])
+    keys, metrics = ["attack", "targets"], ["accuracy", "precision", "f1", "ms_per_sample"]
+    means = scores[~scores.freshness].groupby(keys, sort=False)[metrics].mean()
+    means["fresh"] = scores[scores.freshness | (scores.case == 0)].groupby(keys).accuracy.mean()
+    header = ["Attack", "Targets", "Accuracy", "Precision", "F1", "ms a sample", "Accuracy with freshness"]
+    show_table(header, [[*map(str, key), *(f"{each:.4f}" for each in row)] for key, row in means.iterrows()])
+    show_figures({"Report": folder / "report.html"} if folder else {})
+
+
+def show_reproduction(made: "Reproduction") -> None:
+    console = open_console()
+    for finding in made.findings:
+        console.print(f"{finding.verdict}: {finding.text}", style="" if finding.holds else "yellow")
+    show_figures({"Results": made.folder, "Report": made.report})

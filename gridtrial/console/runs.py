@@ -1,0 +1,45 @@
+"""Runs and studies in the terminal."""
+
+from rich.text import Text
+
+from gridtrial.console.terminal import open_console, short, show_figures, show_table
+from gridtrial.results.headlines import MEANINGS, cautions, compared, headlines
+from gridtrial.results.run import Run
+from gridtrial.studies.study import Study
+from gridtrial.studies.words import boundary_words, combination, tallies
+
+STYLES = {"stable": "green", "recovered": "cyan"}
+MAX_SHOWN = 10
+
+
+def show_run(run: Run) -> None:
+    console, figures = open_console(), headlines(run)
+    outcome = figures.pop("Outcome")
+    style = f"bold {STYLES.get(outcome, 'red' if run.outcome else '')}"
+    meaning = f". {MEANINGS.get(outcome, '')}".rstrip()
+    console.print(Text.assemble(f"{run.name}, seed {run.manifest['seed']}: ", (outcome, style), meaning))
+    show_figures({**figures, "Results": run.folder, "Report": run.report})
+    for caution in cautions(run):
+        console.print(f"Note: {caution}", style="yellow")
+
+
+def show_comparison(runs: list[Run]) -> None:
+    figures = compared(runs)
+    rows: list[list[str | Text]] = []
+    for run, row in zip(runs, figures, strict=True):
+        outcome, *rest = row.values()
+        rows.append([run.folder.name, Text(outcome, STYLES.get(outcome, "red")), *rest])
+    show_table(["Run", *(name.replace(" ", "\n", 1) for name in figures[0])], rows)
+    for run in runs:
+        open_console().print(f"Report: {short(run.report)}")
+
+
+def show_study(study: Study) -> None:
+    console = open_console()
+    console.print(f"{study.name}: complete.")
+    show_figures({**tallies(study), "Results": study.folder, "Report": study.report})
+    for found in study.boundaries[:MAX_SHOWN]:
+        console.print(": ".join(filter(None, [combination(found), " ".join(boundary_words(found))])))
+    failed = study.table[study.table.status == "failed"].head(MAX_SHOWN)
+    for run, cause in zip(failed.run, failed.cause, strict=True):
+        console.print(f"Run {run} failed: {cause}", style="yellow")

@@ -1,0 +1,220 @@
+"""A SplitNN detector at work: its clients send activations, and the centre pools those that arrive."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from gridtrial.core.clock import Ticks, exact, ns
+from gridtrial.core.errors import InputError, listed, suggest
+from gridtrial.core.seeds import stream
+from gridtrial.core.settings import Name
+from gridtrial.core.units import Count, Period
+from gridtrial.devices.aggregator import Aggregator, Recorder, places_in
+from gridtrial.devices.alarm import Alarm
+from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, Helper, World
+from gridtrial.devices.held import Held
+from gridtrial.devices.inverter import USUAL_PERIOD_S
+from gridtrial.grid.feeder.readings import FeederReadings
+from gridtrial.ml.extra import need_ml_extra
+from gridtrial.ml.splitnn.card import NORMAL, WEIGHTS_SUFFIX, read_model_files
+from gridtrial.ml.splitnn.design import OUTPUTS
+from gridtrial.network.address import Address
+from gridtrial.network.settings import Host, Port
+from gridtrial.protocols import activations
+from gridtrial.protocols.framing import FrameError
+
+ComputeDelay = Annotated[Period, Field(ge=1e-3)]
+CENTRE = "global"
+ABSENT = (math.nan,) * OUTPUTS
+
+
+class SplitNn(DeviceSettings):
+    """Runs a SplitNN on the aggregators' samples. Each local model and the global one is a federate."""
+
+    sections = ("network", "feeder")
+    detects = ("pulse", "ramp", "scale")
+
+    type: Literal["splitnn"] = "splitnn"
+    host: Host
+    """Where the global model runs."""
+    model: Annotated[str, BeforeValidator(str)]
+    """A folder that `gridtrial train` wrote, or the bundled `voltwatt-location`."""
+    clients: dict[Name, Host]
+    """Where each of the model's clients runs."""
+    period: Period = USUAL_PERIOD_S
+    """Between samples. It must be that of the rows that the model was trained on."""
+    local_delay: ComputeDelay = 0.005
+    """From a sample to its activations being sent."""
+    deadline: Period = 0.1
+    """From a sample to the pooling of what has arrived."""
+    global_delay: ComputeDelay = 0.005
+    """From the deadline to the verdict."""
+    confirm: Annotated[Count, Field(ge=1)] = 2
+    """The verdicts in a row that raise an alarm."""
+    freshness: bool = True
+    """Whether each datagram has a tag that vouches for its sample's number and its values."""
+    port: Port = activations.PORT
+    """The global model's UDP port."""
+
+    def build(self, name: str, world: World) -> Device:
+        return Detector(name, self, world)
+
+    def feeder_periods(self) -> list[Fraction]:
+        return [exact(self.period)]
+
+    def claims(self) -> list[str]:
+        return [f"UDP port {self.port} on {self.host}"]
+
+    def routes(self, devices: Devices) -> list[tuple[str, str]]:
+        return [(host, self.host) for host in self.clients.values()]
+
+    def helpers(self) -> dict[str, Helper]:
+        local = {
+            f"local.{name}": Helper(0, self.local_delay, partial(self._start, name)) for name in self.clients
+        }
+        return local | {CENTRE: Helper(self.deadline, self.global_delay, partial(self._start, None))}
+
+    def stored_files(self) -> dict[str, dict[str, bytes]]:
+        card, weights = read_model_files(self.model)
+        return {"model": {".json": card.model_dump_json(indent=1).encode(), WEIGHTS_SUFFIX: weights}}
+
+    def alarms(self) -> list[str]:
+        return [name for name in read_model_files(self.model)[0].classes if name != NORMAL]
+
+    def alarm_grace_s(self) -> float:
+        return self.period * (self.confirm + 1)
+
+    def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
+        if not self.local_delay < self.deadline < self.period - self.global_delay:
+            yield "deadline", "it must come after local_delay, and leave global_delay before the next sample"
+
+    def input_problems(self, devices: Devices, feeder: FeederReadings | None) -> Iterator[tuple[str, str]]:
+        try:
+            need_ml_extra()
+            card = read_model_files(self.model)[0]
+        except InputError as error:
+            yield "model", str(error)
+            return
+        if NORMAL not in card.classes:
+            yield "model", f"it has no class '{NORMAL}', so it would always raise an alarm"
+        if problem := card.period_problem(self.period):
+            yield "period", problem
+        if set(self.clients) != set(card.clients):
+            yield (
+                "clients",
+                f"give a host for each of the model's clients, and no other: {listed(card.clients)}",
+            )
+        areas = [each.area for each in devices.values() if isinstance(each, Aggregator)]
+        recorded = [places_in(area, feeder) for area in areas] if feeder else []
+        for client, columns in card.clients.items() if feeder else ():
+            own = max(recorded, key=lambda places: len(places.keys() & columns), default={})
+            if lacking := [column for column in columns if column not in own]:
+                yield (
+                    "model",
+                    f"its client {client} needs '{lacking[0]}' from its aggregator: "
+                    f"{suggest(lacking[0], own)}",
+                )
+
+    def _start(self, client: str | None) -> Callable[[bytes], bytes]:
+        from gridtrial.ml.splitnn.parties import start_party
+
+        return start_party(self.model, client)
+
+
+class Detector(Device):
+    def __init__(self, name: str, settings: SplitNn, world: World) -> None:
+        super().__init__(name, world)
+        self.settings, self._card = settings, read_model_files(settings.model)[0]
+        self.clients = list(self._card.clients)
+        self.lag_ns = ns(settings.deadline) + ns(settings.global_delay) + 1
+        self._keys = [stream(world.seed, f"keys/{name}/{client}").bytes(32) for client in self.clients]
+        self._alarm = Alarm(self, settings.confirm)
+        self._sample, self._open = -1, False
+        self._arrived: dict[int, activations.Message] = {}
+        self._missing: set[str] = set()
+        self._verdicts = Held((-1, math.nan, 0))
+        self._counts = Counter(dict.fromkeys(("pooled", "missing", "stale", "rejected"), 0))
+        world.hosts[settings.host].bind(settings.port, self._receive)
+
+    def start(self) -> None:
+        recorders = [device for device in self.world.devices.values() if isinstance(device, Recorder)]
+        self._sources = [
+            next(each for each in recorders if columns[0] in each.columns)
+            for columns in self._card.clients.values()
+        ]
+        hosts, settings = self.world.hosts, self.settings
+        self._senders = [
+            hosts[settings.clients[client]].sender(settings.port, settings.host, settings.port)
+            for client in self.clients
+        ]
+        # The aggregators sample at the same instant, and must come first.
+        self.clock.every(Ticks(exact(settings.period)), partial(self.clock.after, 0, self._begin))
+
+    def observe(self, times_ns: list[int]) -> Columns:
+        numbers, chances, pooled = self._verdicts.take(times_ns)
+        names = [*self._card.classes, ""]
+        return {
+            f"ml_{self.name}_class": [names[int(number)] for number in numbers],
+            f"ml_{self.name}_probability": chances,
+            f"ml_{self.name}_clients": pooled.astype(int),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        return {f"activations_{key}": count for key, count in self._counts.items()}
+
+    def _begin(self) -> None:
+        self._sample, self._open, self._arrived = self._sample + 1, True, {}
+        for number, (client, columns) in enumerate(self._card.clients.items()):
+            row = array("d", self._sources[number].latest(columns)).tobytes()
+            self.ask(f"local.{client}", row, partial(self._send, number))
+        self.clock.after(ns(self.settings.deadline), partial(self._pool, self.clock.now_ns))
+
+    def _send(self, client: int, answer: bytes) -> None:
+        key = self._keys[client] if self.settings.freshness else None
+        self._senders[client](
+            activations.encode(activations.Message(client, self._sample, array("f", answer)), key)
+        )
+
+    def _receive(self, address: Address, data: bytes) -> None:
+        try:
+            message = activations.decode(data)
+            sound = message.client < len(self.clients) and math.isfinite(sum(message.values))
+            if not sound or (
+                self.settings.freshness and not activations.is_authentic(data, self._keys[message.client])
+            ):
+                raise FrameError("it is not from a client")
+        except FrameError:
+            self._counts["rejected"] += 1
+            return
+        if self._open and message.sample == self._sample:
+            self._arrived.setdefault(message.client, message)
+        else:
+            self._counts["stale"] += 1
+
+    def _pool(self, sampled_ns: int) -> None:
+        self._open, arrived = False, self._arrived
+        missing = {client for number, client in enumerate(self.clients) if number not in arrived}
+        for client in sorted(missing - self._missing):
+            self.tell("client_lost", f"{self.name} has nothing that it can use from {client} by the deadline")
+        for client in sorted(self._missing - missing):
+            self.tell("client_back", f"{self.name} hears from {client} again")
+        self._missing = missing
+        self._counts.update(pooled=len(arrived), missing=len(missing))
+        rows = [
+            arrived[number].values if number in arrived else ABSENT for number in range(len(self.clients))
+        ]
+        request = array("f", [value for row in rows for value in row]).tobytes()
+        self.ask(CENTRE, request, partial(self._decide, sampled_ns, len(arrived)))
+
+    def _decide(self, sampled_ns: int, pooled: int, answer: bytes) -> None:
+        chances = array("f", answer)
+        number = chances.index(max(chances))
+        self._verdicts.record(sampled_ns, (number, chances[number], pooled))
+        name = self._card.classes[number]
+        self._alarm.hear(name if pooled and name != NORMAL else None)  # With no client, it is only a guess.

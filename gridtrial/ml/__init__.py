@@ -1,0 +1,1 @@
+"""Machine learning: tables in, models and scores out."""

@@ -1,0 +1,48 @@
+"""What an attacker makes of one client's activations. Evaluation and the live attacks both use these."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from gridtrial.ml.splitnn.scaling import Array
+
+# Each takes all the activations that it has heard, by sample, and the numbers of the samples that it
+# is to replace. It returns the replacements, or None to destroy them.
+Forge = Callable[[Array, Array, Generator], Array | None]
+
+
+def deny(heard: Array, now: Array, random: Generator) -> None:
+    return None
+
+
+def inject(heard: Array, now: Array, random: Generator) -> Array:
+    """The largest value that each output has had (equation 6)."""
+    return np.broadcast_to(heard.max(0), (len(now), heard.shape[1]))
+
+
+def replay(heard: Array, now: Array, random: Generator) -> Array:
+    """The real activations of another time, chosen at random (equation 7)."""
+    return heard.take((now + random.integers(1, max(len(heard), 2), len(now))) % len(heard), 0)
+
+
+def flip_sign(heard: Array, now: Array, random: Generator) -> Array:
+    return np.asarray(-heard[now])
+
+
+def add_noise(heard: Array, now: Array, random: Generator) -> Array:
+    """With each output's own standard deviation."""
+    return np.asarray(
+        heard[now] + heard.std(0) * random.standard_normal((len(now), heard.shape[1]), np.float32)
+    )
+
+
+FORGES: dict[str, Forge] = {
+    "dos": deny,
+    "adi": inject,
+    "replay": replay,
+    "sign_flip": flip_sign,
+    "noise": add_noise,
+}
+PAPER_ATTACKS = ("dos", "adi", "replay")
+UNSEEN_ATTACKS = ("sign_flip", "noise", "gradient")  # Training never simulates these.

@@ -1,0 +1,49 @@
+"""Figures of SplitNNs' scores under attack."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from gridtrial.results.report.figure import Figure, side_by_side
+from gridtrial.results.report.series import COLOURS, Panel, Trace
+
+ATTACK_NAMES = {
+    "none": "No attack", "dos": "DoS", "adi": "Data injection", "replay": "Replay",
+    "sign_flip": "Sign flip", "noise": "Noise", "gradient": "Gradient",
+}  # fmt: skip
+METRIC_NAMES = {"accuracy": "Accuracy", "f1": "F1 score"}
+SERIES_COLOURS = dict(
+    zip(("avg", "max", "resilient", "with freshness"), (COLOURS[n] for n in (4, 3, 0, 5)), strict=True)
+)
+
+
+def bars(name: str, scores: pd.DataFrame, attack: str, metric: str, freshness: bool = False) -> Trace:
+    """Case 0, and this attack's cases. Where there are several seeds, the whiskers are their extremes."""
+    chosen = scores[(scores.attack == "none") | ((scores.attack == attack) & (scores.freshness == freshness))]
+    cases = chosen.groupby("case")
+    mean, low, high = (cases[metric].agg(how) for how in ("mean", "min", "max"))
+    whiskers = {
+        "array": (high - mean).tolist(),
+        "arrayminus": (mean - low).tolist(),
+        "thickness": 1,
+        "width": 0,
+    }
+    return {
+        "type": "bar",
+        "name": name,
+        "x": mean.index.tolist(),
+        "y": mean.tolist(),
+        "hovertext": cases.clients.first().map(escape).tolist(),
+        "error_y": whiskers,
+        "marker": {"color": SERIES_COLOURS.get(name, COLOURS[0])},
+    }
+
+
+def by_case(panels: Mapping[str, Sequence[Trace]], metric: str) -> Figure:
+    axis: dict[str, Any] = {"range": [0, 1.02], "hoverformat": ".4f"}
+    drawn = [Panel(title, list(traces), axis) for title, traces in panels.items()]
+    figure = side_by_side(drawn, "Case", METRIC_NAMES[metric], {"dtick": 1})
+    figure["layout"] |= {"height": 330, "legend": {"orientation": "h", "y": -0.25}}
+    return figure

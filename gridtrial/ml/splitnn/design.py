@@ -1,0 +1,57 @@
+"""The shape of a SplitNN: its pooling, its layers, and the presets."""
+
+from typing import Annotated, Literal, get_args
+
+import numpy as np
+from pydantic import Field
+
+from gridtrial.core.settings import Settings
+
+Pooling = Literal["resilient", "avg", "max", "sum", "product", "concat"]
+POOLINGS: tuple[str, ...] = get_args(Pooling)
+TASKS = ("binary", "location", "type")
+OUTPUTS = 6  # Of each local model.
+MEMORY = 32
+
+Layers = Annotated[int, Field(ge=1, le=16)]
+Width = Annotated[int, Field(ge=1, le=4096)]
+
+
+class Design(Settings):
+    pooling: Pooling
+    local_layers: Layers
+    local_width: Width
+    global_layers: Layers
+    global_width: Width
+    learning_rate: Annotated[float, Field(gt=0, le=1)]
+    memory: Annotated[int, Field(ge=0, le=1024)] = MEMORY
+    """The LSTM cells ahead of each local model's hidden layers. With none, rows are judged one by one."""
+
+    def least_weights(self, clients: int) -> int:
+        local = (self.local_layers - 1) * self.local_width**2 + self.local_width + 8 * self.memory**2
+        return clients * local + (self.global_layers - 1) * self.global_width**2
+
+
+SEARCHED = ("local_layers", "local_width", "global_layers", "global_width", "learning_rate")
+TABLE_II = {
+    ("binary", "max"): (2, 110, 2, 96, 2.344e-3),
+    ("binary", "avg"): (2, 71, 3, 65, 3.332e-3),
+    ("location", "max"): (3, 91, 1, 111, 8.885e-3),
+    ("location", "avg"): (2, 109, 1, 26, 3.682e-4),
+    ("type", "max"): (2, 110, 1, 95, 1.713e-3),
+    ("type", "avg"): (1, 56, 2, 118, 1.345e-3),
+}
+OURS = (1, 64, 2, 96, 4e-3)
+
+
+def preset(task: str, pooling: str) -> Design:
+    """The paper's Table II where it has an entry, and else our own choice."""
+    values = TABLE_II.get((task, pooling), OURS)
+    return Design.model_validate(dict(zip(SEARCHED, values, strict=True), pooling=pooling))
+
+
+def draw(base: Design, random: np.random.Generator) -> Design:
+    """One trial of the random search. The ranges are the round ones that hold all of Table II."""
+    layers, widths = random.integers(1, 4, 2).tolist(), random.integers(16, 129, 2).tolist()
+    values = layers[0], widths[0], layers[1], widths[1], float(f"{10 ** random.uniform(-4, -2):.4g}")
+    return base.model_copy(update=dict(zip(SEARCHED, values, strict=True)))

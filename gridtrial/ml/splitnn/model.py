@@ -1,0 +1,101 @@
+"""A trained SplitNN with its clients' scalers: storing it, opening it, and its predictions."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+
+from gridtrial.core.errors import InputError
+from gridtrial.core.files import replacing
+from gridtrial.ml.splitnn.card import CARD, WEIGHTS_SUFFIX, Card, find_card, read_model_files
+from gridtrial.ml.splitnn.inference import activations_of, everyone, logits_of
+from gridtrial.ml.splitnn.layout import Layout, Loaded, load_samples
+from gridtrial.ml.splitnn.network import SplitNN
+from gridtrial.ml.splitnn.scaling import Scaler
+from gridtrial.ml.tables import Data, read_tables
+
+
+@dataclass
+class Model:
+    card: Card
+    scalers: Sequence[Scaler]
+    network: SplitNN
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model for {self.card.task}, "
+            f"{self.card.design.pooling} pooling of {', '.join(self.card.clients)}>"
+        )
+
+    @classmethod
+    def open(cls, model: str | Path) -> "Model":
+        card, weights = read_model_files(model)
+        try:
+            tensors = safetensors.torch.load(weights)
+            if not all(tensor.isfinite().all() for tensor in tensors.values()):
+                raise ValueError
+            scalers = [
+                Scaler(*(tensors.pop(f"scalers.{number}.{part}").numpy() for part in Scaler._fields))
+                for number in range(len(card.clients))
+            ]
+            rows = [np.zeros((1, len(columns))) for columns in card.clients.values()]
+            sizes = [
+                each.features(row, np.ones(1, bool)).shape[1] for each, row in zip(scalers, rows, strict=True)
+            ]
+            # Checked first, so that a card cannot ask for far more memory than its weights take.
+            if card.design.least_weights(len(sizes)) > sum(tensor.numel() for tensor in tensors.values()):
+                raise ValueError
+            network = SplitNN(sizes, len(card.classes), card.design, seed=0)
+            network.load_state_dict(tensors)
+        except (SafetensorError, KeyError, ValueError, RuntimeError, TypeError):
+            raise InputError(
+                f"{find_card(model)}: is damaged: its weights do not fit what it describes"
+            ) from None
+        return cls(card, scalers, network)
+
+    def save(self, folder: str | Path) -> None:
+        tensors = self.network.state_dict() | {
+            f"scalers.{number}.{part}": torch.from_numpy(np.ascontiguousarray(values))
+            for number, scaler in enumerate(self.scalers)
+            for part, values in scaler._asdict().items()
+        }
+        weights, path = safetensors.torch.save(tensors), Path(folder) / CARD
+        self.card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
+        with replacing(path) as card_draft, replacing(path.with_suffix(WEIGHTS_SUFFIX)) as weights_draft:
+            card_draft.write_text(self.card.model_dump_json(indent=1) + "\n", encoding="utf-8")
+            weights_draft.write_bytes(weights)
+
+    def read(
+        self, data: Data, decimal: str | None = None, day_first: bool | None = None, **layout: Any
+    ) -> Loaded:
+        """Data with the columns that it expects, as features."""
+        card = self.card
+        own: dict[str, Any] = {
+            "clients": card.clients,
+            "label": card.label,
+            "split": card.split,
+            "classes": card.classes,
+        }
+        given = {key: value for key, value in layout.items() if value is not None}
+        loaded = load_samples(
+            read_tables(data, decimal, day_first),
+            Layout(card.task, timed=card.design.memory > 0, **own | given),
+        )
+        if problem := card.period_problem(loaded.period_s):
+            raise InputError(problem)
+        return loaded
+
+    def predict(self, data: Data, **layout: Any) -> pd.DataFrame:
+        """For each row, in the order given: the `predicted` class, and each class's probability."""
+        loaded = self.read(data, labelled=False, split="runs", **layout)
+        sent = activations_of(self.network, loaded.samples.scaled(self.scalers))
+        chances = logits_of(self.network, sent, everyone(sent)).softmax(1).numpy()[np.argsort(loaded.order)]
+        columns = {f"p_{name}": chances[:, number] for number, name in enumerate(self.card.classes)}
+        return pd.DataFrame({"predicted": np.array(self.card.classes)[chances.argmax(1)]} | columns)

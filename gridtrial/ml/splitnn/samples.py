@@ -1,0 +1,75 @@
+"""Rows as a SplitNN takes them: by client, in sequences, and split by whole groups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridtrial.core.errors import InputError, listed
+from gridtrial.core.seeds import stream
+from gridtrial.ml.splitnn.scaling import Array, Scaler
+
+HELD_OUT = {"validation": 0.1, "test": 0.25}
+SPLIT_TRIES = 100
+NO_ROW = -1
+
+
+@dataclass(frozen=True)
+class Samples:
+    values: list[Array]
+    """Each client's readings, or its features."""
+    classes: Array
+    """Negative for a row that has no single class. It is read, and never judged."""
+    first: Array
+    """Marks the rows that follow no other in time."""
+    groups: Array
+    """The number of each row's run or day."""
+
+    def of_groups(self, groups: Array) -> "Samples":
+        rows = np.flatnonzero(np.isin(self.groups, groups))
+        first = self.first[rows] | (np.diff(rows, prepend=-2) > 1)
+        return Samples([own[rows] for own in self.values], self.classes[rows], first, self.groups[rows])
+
+    def fit_scalers(self) -> list[Scaler]:
+        return [Scaler.fit(own, self.first) for own in self.values]
+
+    def scaled(self, scalers: Sequence[Scaler]) -> "Samples":
+        pairs = zip(scalers, self.values, strict=True)
+        return replace(self, values=[scaler.features(own, self.first) for scaler, own in pairs])
+
+    def sequences(self, longest: int | None = None) -> Array:
+        """The first row of each and its length. Longer ones than `longest` are cut up."""
+        starts = np.flatnonzero(self.first)
+        if longest:
+            since_start = np.arange(len(self.first)) - starts[np.cumsum(self.first) - 1]
+            starts = np.flatnonzero(since_start % longest == 0)
+        return np.column_stack([starts, np.diff(starts, append=len(self.first))])
+
+
+def walk(sequences: Array, steps: int) -> Iterator[Array]:
+    """Goes through sequences side by side. Yields rows by step and lane, with NO_ROW past a lane's end.
+
+    The longest come first, so a lane that has ended can be left off the end of the next block.
+    """
+    starts, lengths = sequences[np.argsort(-sequences[:, 1], kind="stable")].T
+    for offset in range(0, lengths[0], steps):
+        along, lanes = np.arange(offset, min(offset + steps, lengths[0]))[:, None], np.sum(lengths > offset)
+        yield np.where(along < lengths[:lanes], starts[:lanes] + along, NO_ROW)
+
+
+def split_groups(samples: Samples, names: Sequence[str], unit: str, seed: int) -> dict[str, Array]:
+    """The groups for training, validation and test. Each part has every class of these names."""
+    count, known = samples.groups.max() + 1, samples.classes >= 0
+    has = np.zeros((count, len(names)), bool)
+    has[samples.groups[known], samples.classes[known]] = True
+    ends = np.cumsum([max(round(share * count), 1) for share in HELD_OUT.values()])
+    random = stream(seed, "split")
+    for _ in range(SPLIT_TRIES):
+        parts = np.split(random.permutation(count), ends)
+        if all(has[part].any(0).all() for part in parts):
+            return dict(zip([*HELD_OUT, "training"], map(np.sort, parts), strict=True))
+    found = listed(f"'{name}' in {n}" for name, n in zip(names, has.sum(0), strict=True))
+    raise InputError(
+        f"training, validation and test each need their own {unit} with every class, "
+        f"and the {count} {unit} here have {found}: add data"
+    )

@@ -1,0 +1,24 @@
+"""Fills a template, and writes it as one file that opens offline."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from gridtrial.core.files import replacing
+from gridtrial.results.report.figure import Figure
+
+
+def render(path: Path, template: str, figures: Mapping[str, Figure | None], **values: Any) -> Path:
+    """Each figure is drawn in the element that has its key as an id."""
+    pages = Environment(
+        loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    plotly_js = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    drawn = {name: figure for name, figure in figures.items() if figure}
+    html = pages.get_template(template).render(plotly_js=plotly_js, figures=drawn, **values)
+    with replacing(path) as draft:
+        draft.write_text(html, encoding="utf-8")
+    return path

@@ -1,0 +1,120 @@
+"""A study file."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from gridtrial.core.settings import ONE_OR_MORE, Name, Settings
+from gridtrial.core.units import Count, Number, Share
+from gridtrial.studies.ranges import Range, Steps
+
+MAX_RUNS = 100_000
+Outcome = Literal["stable", "recovered", "unstable", "blackout"]
+Changes = dict[str, Any]  # Dotted keys and their values, as --set takes them.
+Variants = Annotated[
+    dict[Name, Annotated[Changes, BeforeValidator(lambda value: value or {})]], Field(min_length=1)
+]
+Choices = Annotated[list[Any], Field(min_length=1), Tag("[key]")]
+_BY_SHAPE = Discriminator(lambda value: "[range]" if isinstance(value, dict | Range) else "[key]")
+
+
+class Sample(Settings):
+    """Points drawn at random. Each has seeds of its own."""
+
+    count: Annotated[Count, Field(ge=1)]
+    """How many points."""
+    method: Literal["latin_hypercube", "random"] = "latin_hypercube"
+    """A Latin hypercube covers each key's range evenly."""
+    keys: dict[str, Annotated[Choices | Annotated[Range, Tag("[range]")], _BY_SHAPE]]
+    """For each dotted key, a range or a list to choose from."""
+
+
+class Search(Range):
+    """Finds where along one key a test of the summary changes, for each seed."""
+
+    key: str
+    """The dotted key to search along."""
+    outcome: Annotated[list[Outcome], Field(min_length=1), ONE_OR_MORE] | None = None
+    """The test: the outcome is one of these. The default is `stable` or `recovered`."""
+    figure: str | None = None
+    """Or this figure of the summary is `above` or `below` a limit. A run without it fails the test."""
+    above: Number | None = None
+    below: Number | None = None
+    points: Annotated[Count, Field(ge=2, le=1000)] = 9
+    """The evenly spaced values that are tried first. They show whether the test changes more than once."""
+    tolerance: Annotated[Share, Field(ge=1e-6)] = 0.002
+    """How closely the change is then located, as a share of the range."""
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        limited = self.above is not None or self.below is not None
+        if limited != (self.figure is not None) or (limited and self.outcome):
+            raise ValueError("give either 'outcome', or 'figure' with 'above' or 'below'")
+        if self.dates:
+            raise ValueError("a search needs a range of numbers")
+        return self
+
+    @property
+    def halvings(self) -> int:
+        return max(math.ceil(-math.log2(self.tolerance * (self.points - 1))), 0)
+
+    @property
+    def test(self) -> str:
+        if self.figure is None:
+            return f"the outcome is {' or '.join(self._outcomes)}"
+        limits = [
+            f"{word} {limit:g}" for word in ("above", "below") if (limit := getattr(self, word)) is not None
+        ]
+        return f"{self.figure} is {' and '.join(limits)}"
+
+    def passes(self, summary: dict[str, Any]) -> bool:
+        if self.figure is None:
+            return summary.get("outcome") in self._outcomes
+        value = summary.get(self.figure)
+        low, high = (
+            -math.inf if self.above is None else self.above,
+            math.inf if self.below is None else self.below,
+        )
+        return isinstance(value, int | float) and low < value < high
+
+    @property
+    def _outcomes(self) -> list[Outcome]:
+        return self.outcome or ["stable", "recovered"]
+
+
+class StudySettings(Settings):
+    """Every variant, grid value and sampled point is combined with every other, and run for each seed."""
+
+    description: str = ""
+    """For the report."""
+    scenario: Any
+    """A bundled name, a file, or a scenario written out here."""
+    set: Changes = {}
+    """Changes for every run."""
+    variants: Variants | None = None
+    """Named sets of changes."""
+    factors: dict[Name, Variants] = {}
+    """Several lists of variants, by name, such as attacks and defences."""
+    grid: dict[str, Annotated[Choices | Annotated[Steps, Tag("[range]")], _BY_SHAPE]] = {}
+    """For each dotted key, a list or a range with a `count`."""
+    sample: Sample | None = None
+    search: Search | None = None
+    seeds: Annotated[Count, Field(ge=1)] = 1
+    """How many seeds each combination is run with. Variants and grid values share them."""
+    seed: Count = 1
+    """The first of them. It also seeds the sample."""
+    keep: Literal["summary", "dataset", "tables", "all"] = "summary"
+    """Of each run: its row; also its data set and events; also the truth; or also its report."""
+    map: tuple[str, str] | None = None
+    """The two keys or factors that the report maps outcomes over. The default is the first two."""
+
+    @property
+    def axes(self) -> dict[str, dict[str, Changes]]:
+        return ({"variant": self.variants} if self.variants else {}) | self.factors
+
+    def run_count(self) -> int:
+        """A search may need fewer."""
+        sizes = [len(each) if isinstance(each, list) else each.count for each in self.grid.values()]
+        sizes += [*map(len, self.axes.values()), self.seeds, self.sample.count if self.sample else 1]
+        return math.prod(sizes) * (self.search.points + self.search.halvings if self.search else 1)

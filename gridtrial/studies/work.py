@@ -1,0 +1,49 @@
+"""What a worker does: one run, in a folder of its own, from which it sends back what is to be kept."""
+
+import json
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from gridtrial.core.cache import source_digest
+from gridtrial.core.errors import InputError, RunError
+from gridtrial.orchestrator import execute
+from gridtrial.scenarios.loading import check_tree
+from gridtrial.scenarios.tree import from_python
+
+
+class Result(NamedTuple):
+    cause: str | None
+    """Of its failure."""
+    summary: dict[str, Any]
+    files: dict[str, bytes]
+
+
+def code_digest() -> str:
+    return source_digest("")
+
+
+def hold(name: str, files: dict[str, bytes]) -> tuple[str, dict[str, bytes]]:
+    return name, files
+
+
+def run_one(name: str, scenario: str, inputs: tuple[str, dict[str, bytes]], keep: str, code: str) -> Result:
+    if code != code_digest():
+        raise InputError("a worker has another version of gridtrial: install this one on every machine")
+    with TemporaryDirectory(prefix="gridtrial-") as scratch:
+        home, out = Path(scratch) / "inputs" / inputs[0], Path(scratch) / "run"
+        home.mkdir(parents=True)
+        for file, content in inputs[1].items():
+            (home / file).write_bytes(content)
+        try:
+            checked = check_tree(name, from_python(json.loads(scenario), "scenario", Path(scratch)), [])
+            run = execute(checked, out, tables=keep != "summary", report=keep == "all")
+        except (InputError, RunError) as error:
+            cause = error.cause if isinstance(error, RunError) else str(error)
+            return Result(cause.replace(scratch + os.sep, ""), {}, {})
+        paths = [] if keep == "summary" else [path for path in out.rglob("*") if path.is_file()]
+        kept = [path for path in paths if keep != "dataset" or path.parent.name != "truth"]
+        return Result(
+            None, run.summary, {path.relative_to(out).as_posix(): path.read_bytes() for path in kept}
+        )
