@@ -2,12 +2,14 @@
 
 import json
 import os
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from gridtrial.core.cache import source_digest
 from gridtrial.core.errors import InputError, RunError
+from gridtrial.core.files import replacing
 from gridtrial.orchestrator import execute
 from gridtrial.scenarios.loading import check_tree
 from gridtrial.scenarios.tree import from_python
@@ -28,20 +30,28 @@ def hold(name: str, files: dict[str, bytes]) -> tuple[str, dict[str, bytes]]:
     return name, files
 
 
+@cache
+def _home() -> "TemporaryDirectory[str]":
+    """Input files stay in one place, since a circuit is checked again wherever it is new."""
+    return TemporaryDirectory(prefix="gridtrial-")
+
+
 def run_one(name: str, scenario: str, inputs: tuple[str, dict[str, bytes]], keep: str, code: str) -> Result:
     if code != code_digest():
         raise InputError("a worker has another version of gridtrial: install this one on every machine")
+    home = Path(_home().name)
+    for file, content in inputs[1].items():
+        if not (path := home / "inputs" / inputs[0] / file).exists():
+            with replacing(path) as draft:
+                draft.write_bytes(content)
     with TemporaryDirectory(prefix="gridtrial-") as scratch:
-        home, out = Path(scratch) / "inputs" / inputs[0], Path(scratch) / "run"
-        home.mkdir(parents=True)
-        for file, content in inputs[1].items():
-            (home / file).write_bytes(content)
+        out = Path(scratch)
         try:
-            checked = check_tree(name, from_python(json.loads(scenario), "scenario", Path(scratch)), [])
+            checked = check_tree(name, from_python(json.loads(scenario), "scenario", home), [])
             run = execute(checked, out, tables=keep != "summary", report=keep == "all")
         except (InputError, RunError) as error:
             cause = error.cause if isinstance(error, RunError) else str(error)
-            return Result(cause.replace(scratch + os.sep, ""), {}, {})
+            return Result(cause.replace(f"{home}{os.sep}", ""), {}, {})
         paths = [] if keep == "summary" else [path for path in out.rglob("*") if path.is_file()]
         kept = [path for path in paths if keep != "dataset" or path.parent.name != "truth"]
         return Result(

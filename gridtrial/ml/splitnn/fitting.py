@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,9 +30,9 @@ OnEpoch = Callable[[Schedule], None]
 class Fitting:
     """One seed's split of the data, as features. The test part is for scoring alone."""
 
-    def __init__(self, loaded: Loaded, task: str, seed: int, parts: dict[str, Any] | None = None) -> None:
+    def __init__(self, loaded: Loaded, task: str, seed: int) -> None:
         self.task, self.seed, self.classes = task, seed, loaded.classes
-        self.parts = parts or split_groups(loaded.samples, loaded.classes, loaded.split, seed)
+        self.parts = split_groups(loaded.samples, loaded.classes, loaded.split, seed)
         self.scalers = loaded.samples.of_groups(self.parts["training"]).fit_scalers()
         self.features = {
             name: loaded.samples.of_groups(groups).scaled(self.scalers) for name, groups in self.parts.items()
@@ -41,6 +42,18 @@ class Fitting:
         self._about["seen"] = sorted(
             prints[group] for name in ("training", "validation") for group in self.parts[name]
         )
+
+    def relabelled(self, loaded: Loaded, task: str) -> "Fitting":
+        """For another task on the same rows. It shares the split and the features, which use no label."""
+        other = copy(self)
+        other.task, other.classes, other._about = task, loaded.classes, self._about | {"label": loaded.label}
+        other.features = {
+            name: replace(
+                self.features[name], classes=loaded.samples.classes[np.isin(loaded.samples.groups, groups)]
+            )
+            for name, groups in self.parts.items()
+        }
+        return other
 
     def fit(self, design: Design, epochs: int, on_epoch: OnEpoch) -> Model:
         trainer = Trainer(
