@@ -20,7 +20,7 @@ lint: .venv/.extras
 	$(BIN)/lint-imports
 
 bench: .venv/.peers
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 docs: .venv/.base
 	$(BIN)/python docs/make_reference.py > docs/reference.md
@@ -37,6 +37,6 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[ml,dev]'
 	@touch $@ .venv/.base
 
-.venv/.peers: benchmarks/requirements.txt .venv/.base
+.venv/.peers: benchmarks/requirements.txt .venv/.extras
 	$(INSTALL) --requirement $<
 	@touch $@

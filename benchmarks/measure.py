@@ -3,7 +3,11 @@
 import statistics
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 # Runs a command and prints its time and peak memory. A child of this large process would inherit our peak.
 MEASURE = """import resource, subprocess, sys, time
@@ -22,3 +26,23 @@ def run_command(*words):
     command = [Path(sys.executable).with_name("gridtrial"), *words]
     wall_s, peak_kb = subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
     return float(wall_s), int(peak_kb) * 1024 / 1e6
+
+
+def timed(function):
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+def watch_command(*words):
+    """The wall time, and the memory in MB of the command and of all its children, twice a second."""
+    command = [Path(sys.executable).with_name("gridtrial"), *map(str, words)]
+    started, samples = time.perf_counter(), []
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                samples.append([each.memory_info().rss / 1e6 for each in (process, *process.children(True))])
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.5)
+    assert process.returncode == 0, f"{words} failed"
+    return time.perf_counter() - started, samples

@@ -1,4 +1,7 @@
-"""Every benchmark beside its peer, in one run, as one table of ratios. `make bench` runs it."""
+"""Every benchmark beside its peer, in one run, as one table of ratios. `make bench` runs it.
+
+Name some of the GROUPS, as in `make bench ONLY="solver flood"`, to run only those.
+"""
 
 import os
 import platform
@@ -11,6 +14,7 @@ from pathlib import Path
 import andes_peer
 import dpsim_peer
 import feeder
+import splitnn
 from measure import median, run_command
 
 import gridtrial
@@ -122,12 +126,22 @@ def command_rows():
     yield "`gridtrial run sps-firewall`", ours_text, f"ANDES {peer_s:.1f} s", peer_s / our_s, 6
 
 
+GROUPS = {
+    "solver": solver_rows,
+    "flood": flood_rows,
+    "command": command_rows,
+    "feeder": feeder.rows,
+    "splitnn": splitnn.rows,
+    "splitnn-reproduction": splitnn.reproduction_rows,
+}
+
+
 def main():
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Benchmark | gridtrial | Peer | Ratio | Target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for rows in (solver_rows, flood_rows, command_rows, feeder.rows):
-            for name, ours, peer, ratio, target in rows():
+        for group in sys.argv[1:] or GROUPS:
+            for name, ours, peer, ratio, target in GROUPS[group]():
                 missed = "" if ratio >= target else " (missed)"
                 print(f"| {name} | {ours} | {peer} | {ratio:.3g}x | {target:.3g}x{missed} |", flush=True)
 

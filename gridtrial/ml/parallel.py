@@ -15,6 +15,7 @@ import torch
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 # A job is given a function to call now and then, which raises once the job should give up.
 Job = Callable[[Callable[[], None]], Result]
@@ -30,6 +31,17 @@ def one_thread_each() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Gives each of torch's threads whole items. Within a job there is only the one."""
+    if (threads := torch.get_num_threads()) == 1 or len(items) == 1:
+        return [function(item) for item in items]
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(function, items))
+    finally:
+        torch.set_num_threads(threads)
 
 
 def side_by_side(jobs: Sequence[Job[Result]]) -> list[Result]:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from gridtrial.ml.parallel import spread
 from gridtrial.ml.splitnn.design import OUTPUTS
 from gridtrial.ml.splitnn.network import SplitNN, State
 from gridtrial.ml.splitnn.samples import NO_ROW, Samples, walk
 from gridtrial.ml.splitnn.scaling import Array
 
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 4096
 
 
 class Walker:
@@ -35,23 +37,30 @@ class Walker:
             yield rows[chosen or slice(None)].flatten(), sent
 
 
-@torch.no_grad()
 def activations_of(network: SplitNN, samples: Samples) -> Tensor:
     """By client, row and output."""
-    sequences, walker = samples.sequences(), Walker(network, samples)
+    sequences, walker, rows = samples.sequences(), Walker(network, samples), len(samples.first)
     # One row more takes what the lanes give past their ends.
-    result = next(network.parameters()).new_empty(len(samples.values), len(samples.first) - NO_ROW, OUTPUTS)
-    for at in range(0, len(sequences), BLOCK_ROWS):
-        lanes = sequences[at : at + BLOCK_ROWS]
-        for rows, sent in walker.blocks(lanes, BLOCK_ROWS // len(lanes)):
-            result[:, rows] = torch.stack(sent)
+    result = next(network.parameters()).new_empty(len(samples.values), rows - NO_ROW, OUTPUTS)
+
+    @torch.no_grad()
+    def fill(lanes: Array) -> None:
+        for at, sent in walker.blocks(lanes, BLOCK_ROWS // len(lanes)):
+            result[:, at] = torch.stack(sent)
+
+    parts = max(
+        -(-len(sequences) // BLOCK_ROWS), min(torch.get_num_threads(), rows // BLOCK_ROWS, len(sequences))
+    )
+    spread(fill, np.array_split(sequences, parts))
     return result[:, :NO_ROW]
 
 
-@torch.no_grad()
 def logits_of(network: SplitNN, activations: Tensor, arrived: Tensor) -> Tensor:
-    blocks = zip(torch.split(activations, BLOCK_ROWS, 1), torch.split(arrived, BLOCK_ROWS, 1), strict=True)
-    return torch.cat([network.centre.forward(*block) for block in blocks])
+    @torch.no_grad()
+    def block(at: int) -> Tensor:
+        return network.centre.forward(activations[:, at : at + BLOCK_ROWS], arrived[:, at : at + BLOCK_ROWS])
+
+    return torch.cat(spread(block, range(0, arrived.shape[1], BLOCK_ROWS)))
 
 
 def everyone(activations: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ class Experiment:
         """For each task and seed, how many different attacks the scored rows have."""
         self._seeds, self._epochs, self._models = range(1, seeds + 1), epochs, models
         numbers, total = count(1), len(TASKS) * (seeds * (len(POOLINGS) + 1) + 1)
-        self._trained = lambda: on_progress(next(numbers), total, "models")
+        self._trained: Callable[[], None] = lambda: on_progress(next(numbers), total, "models")
         on_progress(0, total, "models")
 
     def compare(self, data: Path) -> None:
