@@ -11,7 +11,7 @@ demo: .venv/.base
 	@$(BIN)/gridtrial report $(addprefix $(DEMO)/,$(SCENARIOS)) --out $(DEMO)/comparison.html
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

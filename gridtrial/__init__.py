@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from gridtrial.api.learning import evaluate, open_model, reproduce, train
 from gridtrial.api.runs import check, init, list_scenarios, list_studies, open_run, report, run, schema
-from gridtrial.api.studies import open_study, replay, study
+from gridtrial.api.studies import export, open_study, replay, study
 from gridtrial.core.errors import GridtrialError, InputError, RunError
 
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "GridtrialError", "InputError", "Run", "RunError", "Scenario",
-    "check", "evaluate", "init", "list_scenarios", "list_studies", "open_model", "open_run", "open_study",
-    "replay", "report", "reproduce", "run", "schema", "study", "train",
+    "check", "evaluate", "export", "init", "list_scenarios", "list_studies", "open_model", "open_run",
+    "open_study", "replay", "report", "reproduce", "run", "schema", "study", "train",
 ]  # fmt: skip
 
 _LAZY = {"Run": "gridtrial.results.run", "Scenario": "gridtrial.scenarios.model"}

@@ -1,7 +1,8 @@
 """The verbs of studies and of the data sets that they make."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gridtrial.core.errors import InputError
 from gridtrial.core.progress import OnProgress, silent
@@ -46,6 +47,28 @@ def open_study(folder: str | Path) -> "Study":
     from gridtrial.studies.study import Study
 
     return Study(folder)
+
+
+def export(
+    source: "str | Path | Run | Study",
+    *,
+    out: str | Path,
+    format: str = "parquet",
+    labels: str | Sequence[str] | None = None,
+    seed: int = 1,
+    overwrite: bool = False,
+    progress: OnProgress = silent,
+) -> dict[str, Any]:
+    """Writes a run or a study as a data set, with its card and its audit of these `labels`.
+
+    Returns the card.
+    """
+    from gridtrial.datasets.export import export
+
+    folder = Path(source) if isinstance(source, str | Path) else source.folder
+    return export(
+        folder, Path(out), format, [labels] if isinstance(labels, str) else labels, seed, overwrite, progress
+    )
 
 
 def replay(

@@ -2,7 +2,14 @@
 
 from gridtrial.attacks.adversarial import DropActivations, InjectActivations, ReplayActivations
 from gridtrial.attacks.campaign import Campaign
+from gridtrial.attacks.cut import CutLink
 from gridtrial.attacks.flood import Flood
+from gridtrial.attacks.forge import ForgeCommand
 from gridtrial.attacks.integrity import Pulse, Ramp, Scale
+from gridtrial.attacks.on_path import DelayPackets, DropPackets, ReplayPackets
+from gridtrial.attacks.syn_flood import SynFlood
 
-ATTACKS = (Flood, Pulse, Ramp, Scale, Campaign, DropActivations, InjectActivations, ReplayActivations)
+ATTACKS = (
+    Flood, SynFlood, CutLink, DelayPackets, DropPackets, ReplayPackets, ForgeCommand,
+    Pulse, Ramp, Scale, Campaign, DropActivations, InjectActivations, ReplayActivations,
+)  # fmt: skip

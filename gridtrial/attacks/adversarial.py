@@ -76,7 +76,7 @@ class _Listener:
         heard.append(message.values)
         if self.mark is None:
             return data
-        self.mark.touched = self.mark.touched_in_row = True
+        self.mark.touch()
         forged = self._forge(np.array(heard, np.float32), np.array([len(heard) - 1]), self._random)
         return None if forged is None else activations.with_values(data, forged[0].tolist())
 

@@ -1,38 +1,71 @@
-"""Denial of service by filling the queues on the way to a host."""
+"""Denial of service by filling the queues on the way to a host, or the one before its processor."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
+from pydantic import model_validator
+
+from gridtrial.core.errors import listed
 from gridtrial.core.events import LastingEvent
 from gridtrial.core.marks import Mark
+from gridtrial.core.settings import Settings
+from gridtrial.network.address import STRANGER
 from gridtrial.network.events import NetworkEvent
-from gridtrial.network.settings import Host, Port, Stream
+from gridtrial.network.settings import Hosts, Port, Stream
 from gridtrial.protocols import dnp3
 
 if TYPE_CHECKING:
     from gridtrial.network.simulator import Simulator
 
+MAX_FLOWS = 100_000
 
-class Flood(NetworkEvent, LastingEvent, Stream):
-    """A UDP flood. Its packets share the queues with all others, and are the cause of `label_attack`."""
+
+class Senders(Settings):
+    source: Hosts
+    """The attacking host or hosts, which share the rate."""
+    spoof: Hosts | None = None
+    """The host or hosts that its packets claim to come from."""
+    random_sources: bool = False
+    """Whether each packet claims a made-up address of its own instead."""
+    targets: Hosts
+    """The receiving host or hosts."""
+
+    @model_validator(mode="after")
+    def _one_disguise(self) -> Self:
+        if self.spoof and self.random_sources:
+            raise ValueError("give 'spoof' or 'random_sources', not both")
+        if len(self.source) * len(self.targets) * max(len(self.claims), 1) > MAX_FLOWS:
+            raise ValueError(f"sources times spoofed hosts times targets is over the limit of {MAX_FLOWS:,}")
+        return self
+
+    @property
+    def claims(self) -> list[str]:
+        return [STRANGER] if self.random_sources else self.spoof or []
+
+    @property
+    def who(self) -> str:
+        guise = "made-up addresses" if self.random_sources else listed(self.claims)
+        return listed(self.source) + (f", posing as {guise}," if guise else "")
+
+    def routes(self) -> list[tuple[str, str]]:
+        return [(source, target) for source in self.source for target in self.targets]
+
+
+class Flood(Senders, NetworkEvent, LastingEvent, Stream):
+    """A flood. Its packets share the queues with all others, and are the cause of `label_attack`."""
 
     do: Literal["flood"] = "flood"
-    source: Host
-    """The attacking host."""
     port: Port = dnp3.PORT
     """The destination port."""
 
-    def routes(self) -> list[tuple[str, str]]:
-        return [(self.source, target) for target in self.targets]
-
     def start(self, network: "Simulator", source: str) -> None:
-        network.streams.start(f"events.{source}", self.source, self, hostile=True)
+        network.streams.start(f"events.{source}", self.source, self, hostile=True, claims=self.claims)
         network.marks.add(Mark(source, self.do, hostile=True, location="network", touched=True))
-        each = " each" if len(self.targets) > 1 else ""
+        how = " each" * (len(self.targets) > 1) + ", in pulses" * bool(self.pulses)
         network.tell(
-            source, "attack_started", f"{self.source} floods {', '.join(self.targets)} at {self.rate}{each}"
+            source, "attack_started", f"{self.who} floods {listed(self.targets)} at {self.rate}{how}"
         )
 
     def stop(self, network: "Simulator", source: str) -> None:
         network.streams.stop(f"events.{source}")
         network.marks.end(source)
-        network.tell(source, "attack_ended", f"{self.source} stops flooding")
+        network.tell(source, "attack_ended", f"{listed(self.source)} stops flooding")

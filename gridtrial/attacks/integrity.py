@@ -85,10 +85,7 @@ class _Tamperer:
         rewritten = self._signal.rewrite(data, self._change) if self._signal.travels_in(address) else None
         if rewritten is None:
             return data
-        mark = self._mark
-        mark.touched = mark.touched_in_row = True
-        mark.changed = rewritten != data
-        mark.changed_in_row |= mark.changed
+        self._mark.touch(rewritten != data)
         return rewritten
 
     def _change(self, value: float) -> float:

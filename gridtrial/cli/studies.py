@@ -1,6 +1,7 @@
 """The commands of studies and of the data sets that they make."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import gridtrial
 from gridtrial.cli.options import AddCommand, add_out, add_set, given
@@ -26,6 +27,15 @@ def _replay(arguments: Namespace) -> None:
     show_run(gridtrial.replay(**given(arguments)))
 
 
+def _export(arguments: Namespace) -> None:
+    from gridtrial.console.runs import show_export
+    from gridtrial.console.terminal import progress_bar
+
+    with progress_bar("export") as tell:
+        card = gridtrial.export(progress=tell, **given(arguments))
+    show_export(card, Path(arguments.out))
+
+
 def add_commands(command: AddCommand) -> None:
     study = command("study", _study, "run a study, or resume it")
     study.add_argument("study", metavar="STUDY", help="a file, or a name from `gridtrial list`")
@@ -40,3 +50,16 @@ def add_commands(command: AddCommand) -> None:
     replay.add_argument("study", metavar="DIR", help="the study's folder")
     replay.add_argument("number", metavar="RUN", type=int, help="from the 'run' column of study.parquet")
     add_out(replay, "the run folder (default: a new one under runs/)", "run")
+
+    export = command("export", _export, "write a run or a study as a data set, with a data card and an audit")
+    export.add_argument("source", metavar="DIR", help="a run, a study, or a folder of runs")
+    add_out(export, "the data set's folder", "data set", required=True)
+    export.add_argument("--format", help="parquet (the default), csv or ipal")
+    export.add_argument(
+        "--label",
+        action="append",
+        dest="labels",
+        metavar="COLUMN",
+        help="audit this label (default: those of attacks)",
+    )
+    export.add_argument("--seed", metavar="N", type=int, help="of the split (default: 1)")

@@ -1,5 +1,8 @@
 """Runs and studies in the terminal."""
 
+from pathlib import Path
+from typing import Any
+
 from rich.text import Text
 
 from gridtrial.console.terminal import open_console, short, show_figures, show_table
@@ -43,3 +46,17 @@ def show_study(study: Study) -> None:
     failed = study.table[study.table.status == "failed"].head(MAX_SHOWN)
     for run, cause in zip(failed.run, failed.cause, strict=True):
         console.print(f"Run {run} failed: {cause}", style="yellow")
+
+
+def show_export(card: dict[str, Any], folder: Path) -> None:
+    console = open_console()
+    console.print(f"{card['name']}: {card['split_by']}")
+    files = {
+        split["file"]: f"{split['rows']:,} rows of {split['runs']:,} runs"
+        for split in card["splits"].values()
+    }
+    show_figures({**files, "Data card": folder / "README.md"})
+    for flag in card["audit"]["flags"]:
+        console.print(f"Audit: {flag}", style="yellow")
+    if not card["audit"]["flags"]:
+        console.print("The audit flags nothing.")

@@ -9,6 +9,7 @@ from itertools import count
 SECOND_NS = 1_000_000_000
 NEVER_NS = 2**62
 DAY_S = 86_400
+EPOCH_S = 1_704_067_200  # Frames are stamped as if each run began on 2024-01-01, UTC.
 
 
 def ns(seconds: float) -> int:

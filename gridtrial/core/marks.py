@@ -18,6 +18,9 @@ class Mark:
     """Whether what it does shows only in the next row."""
     on_model: bool = False
     """Whether it is an attack on a detector, which has a label of its own."""
+    sends: bool = False
+    """Whether it works by sending packets, which may never arrive."""
+    arrived_in_row: bool = False
     touched: bool = False
     changed: bool = False
     """Whether the last packet that it touched came out different."""
@@ -25,10 +28,16 @@ class Mark:
     changed_in_row: bool = False
     over: bool = False
 
+    def touch(self, changed: bool = True) -> None:
+        self.touched = self.touched_in_row = True
+        self.changed = changed
+        self.changed_in_row |= changed
+
 
 class Cause(NamedTuple):
     mark: Mark
     changed: bool
+    arrived: bool = True
 
 
 class Marks:
@@ -51,9 +60,9 @@ class Marks:
             # One that is over counts only if it did something in this row.
             if mark.touched and (not mark.over or mark.touched_in_row):
                 (self._held_over if mark.late else causes).append(
-                    Cause(mark, mark.changed or mark.changed_in_row)
+                    Cause(mark, mark.changed or mark.changed_in_row, mark.arrived_in_row or not mark.sends)
                 )
-            mark.touched_in_row = mark.changed_in_row = False
+            mark.touched_in_row = mark.changed_in_row = mark.arrived_in_row = False
         if self._active:
             self._active = [mark for mark in self._active if not mark.over]
         return causes

@@ -17,8 +17,6 @@ from gridtrial.network.signals import Signal
 if TYPE_CHECKING:
     from gridtrial.network.host import Host
 
-EPOCH_S = 1_704_067_200  # Frames are stamped as if each run began on 2024-01-01, UTC.
-
 Devices = Mapping[str, Any]  # The settings of all devices, by name.
 Columns = dict[str, Any]
 
@@ -98,6 +96,10 @@ class DeviceSettings(Settings):
 
     def sample_rates(self) -> list[int]:
         """How many times a second it reads its meters."""
+        return []
+
+    def grid_periods(self) -> list[Fraction]:
+        """How often it reads its meters without making rows of them, in seconds."""
         return []
 
     def feeder_periods(self) -> list[Fraction]:

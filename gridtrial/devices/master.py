@@ -1,14 +1,17 @@
-"""A DNP3 master's link to one relay: it sends the trip command until the relay confirms it."""
+"""A DNP3 master's link to one relay: it sends a command until the relay confirms it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from gridtrial.core.clock import Timer, ns
+from gridtrial.core.marks import Mark
 from gridtrial.core.settings import Settings
-from gridtrial.core.units import Count, Period
+from gridtrial.core.units import MAX_SECONDS, Count, Number, Period
 from gridtrial.devices.base import Device
-from gridtrial.devices.relay import BREAKER_POINT, Relay
+from gridtrial.devices.relay import COMMANDS, Relay
 from gridtrial.network.signals import Change
 from gridtrial.protocols import dnp3, dnp3_link
 from gridtrial.protocols.framing import FrameError
@@ -23,7 +26,11 @@ class Retry(Settings):
     """What the master does, on top of TCP's own retransmissions, when no reply comes."""
 
     timeout: Period = 1
-    """The wait for a reply. The master then resets the connection, opens another and tries again."""
+    """The wait for a reply. The master then tries again."""
+    backoff: Annotated[Number, Field(ge=1, le=10)] = 1
+    """Each wait is this many times the one before."""
+    reconnect: bool = True
+    """Whether it resets the connection and opens another, which escapes TCP's own growing waits."""
     attempts: Annotated[Count, Field(ge=1, le=1000)] = 5
     """Before it gives up."""
 
@@ -44,24 +51,40 @@ def rewrite_on_time(data: bytes, change: Change) -> bytes | None:
 
 
 class Master:
-    def __init__(self, owner: Device, host: str, relay_name: str, retry: Retry) -> None:
+    def __init__(
+        self,
+        owner: Device,
+        host: str,
+        relay_name: str,
+        retry: Retry,
+        standing: bool = True,
+        mark: Mark | None = None,
+    ) -> None:
+        """A `standing` connection spares a command the handshake.
+
+        With a `mark`, the master is an attacker's.
+        """
         self.confirmed = False
+        self.on_end: Callable[[], None] = lambda: None
+        self._mark, self._wait_s = mark, retry.timeout
         self._owner, self._host, self._name, self._retry = owner, owner.world.hosts[host], relay_name, retry
         self._relay: Relay = owner.world.settings[relay_name]
         self._attempts = 0
         self._timer: Timer | None = None
-        # The connection stands ready, so that a command does not wait for a handshake.
-        self._connection = self._connect()
+        self._connection = self._connect() if standing else None
 
-    def trip(self) -> None:
+    def send(self, command: str = "shed") -> None:
         self._attempts += 1
-        again = f" (attempt {self._attempts}, on a new connection)" if self._attempts > 1 else ""
-        self._owner.tell("command_sent", f"{self._owner.name} sends the shed command to {self._name}{again}")
-        if self._connection.closed:
-            self._connection = self._connect()
-        objects = dnp3.encode_controls([dnp3.Control(BREAKER_POINT, dnp3.PULSE_TRIP)])
+        new = ""
+        if self._connection is None or self._connection.closed:
+            self._connection, new = self._connect(), ", on a new connection"
+        again = f" (attempt {self._attempts}{new})" if self._attempts > 1 else ""
+        self._owner.tell(
+            "command_sent", f"{self._owner.name} sends the {command} command to {self._name}{again}"
+        )
+        objects = dnp3.encode_controls([COMMANDS[command]])
         request = dnp3.encode(dnp3.Message(self._sequence, dnp3.Function.DIRECT_OPERATE, objects))
-        self._timer = self._owner.clock.after(ns(self._retry.timeout), self._time_out)
+        self._timer = self._owner.clock.after(ns(self._wait_s), partial(self._time_out, command))
         self._connection.send(
             self._writer.write(self._relay.address, request), f"the command to {self._name}"
         )
@@ -73,7 +96,7 @@ class Master:
     def _connect(self) -> "Connection":
         self._reader, self._writer = dnp3_link.Reader(), dnp3_link.Writer(MASTER_ADDRESS, from_master=True)
         connection = self._host.connect(
-            self._relay.host, self._relay.port, f"the handshake with {self._name}"
+            self._relay.host, self._relay.port, f"the handshake with {self._name}", self._mark
         )
         connection.on_data = self._receive
         return connection
@@ -85,16 +108,22 @@ class Master:
                 statuses = [control.status for control in dnp3.decode_controls(reply.objects)]
             except FrameError:
                 continue
-            answers = reply.function == dnp3.Function.RESPONSE and reply.sequence == self._sequence
+            # On one connection, the reply to an earlier try is as good.
+            ours = reply.sequence == self._sequence or not self._retry.reconnect
+            answers = reply.function == dnp3.Function.RESPONSE and ours
             if self._timer and answers and statuses == [dnp3.Status.SUCCESS]:
                 self._timer.cancel()
                 self._timer, self.confirmed = None, True
                 self._owner.tell("command_confirmed", f"{self._name} confirms the command")
+                self.on_end()
 
-    def _time_out(self) -> None:
-        self._timer = None
-        self._connection.abort()
+    def _time_out(self, command: str) -> None:
+        assert self._connection
+        self._timer, self._wait_s = None, min(self._wait_s * self._retry.backoff, MAX_SECONDS)
+        if self._retry.reconnect or self._attempts == self._retry.attempts:
+            self._connection.abort()
         if self._attempts < self._retry.attempts:
-            self.trip()
+            self.send(command)
         else:
             self._owner.tell("command_failed", f"no reply from {self._name} after {self._attempts} attempts")
+            self.on_end()

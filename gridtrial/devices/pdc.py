@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from gridtrial.core.clock import Ticks, exact, ns
+from gridtrial.core.clock import EPOCH_S, Ticks, exact, ns
 from gridtrial.core.units import Seconds
-from gridtrial.devices.base import EPOCH_S, Columns, Device, Devices, DeviceSettings, World
+from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, World
 from gridtrial.devices.pmu import PHASORS, streams_to, timestamp
 from gridtrial.network.address import Address
 from gridtrial.network.settings import Host, Port

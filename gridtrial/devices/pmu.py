@@ -8,11 +8,11 @@ from typing import Annotated, Literal, Self
 from numpy.random import Generator
 from pydantic import Field, ValidationInfo, model_validator
 
-from gridtrial.core.clock import SECOND_NS, Ticks, exact
+from gridtrial.core.clock import EPOCH_S, SECOND_NS, Ticks, exact
 from gridtrial.core.seeds import stream
 from gridtrial.core.settings import Name, Settings, refers_to
 from gridtrial.core.units import Count, Degrees, Hertz, Share
-from gridtrial.devices.base import EPOCH_S, Device, Devices, DeviceSettings, World
+from gridtrial.devices.base import Device, Devices, DeviceSettings, World
 from gridtrial.grid.feeder.settings import Feeder
 from gridtrial.grid.transmission.events import check_branch
 from gridtrial.grid.transmission.readings import Meter

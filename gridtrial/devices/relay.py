@@ -1,13 +1,16 @@
-"""A load-shedding relay: a DNP3 outstation whose point 0 opens a breaker."""
+"""A load-shedding relay: a DNP3 outstation. Point 0 opens a breaker, and point 1 arms its stages."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from gridtrial.core.clock import SECOND_NS, ns
-from gridtrial.core.units import Count, Seconds, Share
+from gridtrial.core.clock import SECOND_NS, Ticks, exact, ns
+from gridtrial.core.units import Count, Period, Seconds, Share
 from gridtrial.devices.base import Device, DeviceSettings, World
+from gridtrial.devices.stages import Stage, Stages
 from gridtrial.grid.transmission.events import ShedLoad
+from gridtrial.grid.transmission.readings import Meter
 from gridtrial.grid.transmission.settings import LoadBus
 from gridtrial.network.settings import Host, Port
 from gridtrial.protocols import dnp3, dnp3_link
@@ -16,7 +19,11 @@ from gridtrial.protocols.framing import FrameError
 if TYPE_CHECKING:
     from gridtrial.network.tcp import Connection
 
-BREAKER_POINT = 0
+BREAKER_POINT, STAGES_POINT = 0, 1
+COMMANDS = {
+    "shed": dnp3.Control(BREAKER_POINT, dnp3.PULSE_TRIP),
+    "block_stages": dnp3.Control(STAGES_POINT, dnp3.LATCH_OFF),
+}
 
 
 class Relay(DeviceSettings):
@@ -37,6 +44,21 @@ class Relay(DeviceSettings):
     """Its TCP port."""
     address: Annotated[Count, Field(le=65519)] = 10
     """Its DNP3 link address."""
+    connections: Annotated[Count, Field(ge=1, le=10_000)] = 32
+    """The size of its table of TCP connections, half-open ones included.
+
+    When it is full, a SYN is ignored.
+    """
+    stages: Annotated[list[Stage], Field(max_length=20)] = []
+    """Of under-frequency load shedding, which needs no network. Each sheds a block of its own."""
+    measure_every: Period = 1 / 30
+    """How often the stages measure the frequency at its bus."""
+
+    def meters(self) -> list[Meter]:
+        return [Meter(self.bus)] if self.stages else []
+
+    def grid_periods(self) -> list[Fraction]:
+        return [exact(self.measure_every)] if self.stages else []
 
     def build(self, name: str, world: World) -> Device:
         return _Outstation(name, self, world)
@@ -50,7 +72,17 @@ class _Outstation(Device):
         super().__init__(name, world)
         self._settings = settings
         self._tripped = False
-        world.hosts[settings.host].listen(settings.port, self._accept)
+        self._stages = Stages(self, settings.bus, settings.stages, self._open)
+        world.hosts[settings.host].listen(settings.port, self._accept, settings.connections)
+
+    def start(self) -> None:
+        if self._settings.stages:
+            self.clock.every(Ticks(exact(self._settings.measure_every)), self._stages.measure)
+
+    def summary(self) -> dict[str, Any]:
+        refused = self.world.hosts[self._settings.host].refused[self._settings.port]
+        counts = {"connections_refused": refused, "stages_tripped": self._stages.tripped}
+        return {key: count for key, count in counts.items() if count}
 
     def _accept(self, connection: "Connection") -> None:
         reader, writer = dnp3_link.Reader(), dnp3_link.Writer(self._settings.address, from_master=False)
@@ -80,6 +112,12 @@ class _Outstation(Device):
         return reply._replace(objects=dnp3.encode_controls(echoes))
 
     def _operate(self, control: dnp3.Control) -> dnp3.Status:
+        if control.point == STAGES_POINT and control.code in (dnp3.LATCH_ON, dnp3.LATCH_OFF):
+            self._stages.armed = armed = control.code == dnp3.LATCH_ON
+            self.tell(
+                "command_delivered", f"{self.name} {'arms' if armed else 'blocks'} its under-frequency stages"
+            )
+            return dnp3.Status.SUCCESS
         if control.point != BREAKER_POINT or control.code not in (dnp3.PULSE_TRIP, dnp3.LATCH_OFF):
             return dnp3.Status.NOT_SUPPORTED
         if self._tripped:
@@ -90,11 +128,10 @@ class _Outstation(Device):
             self.tell(
                 "command_delivered", f"{self.name} gets the command, and takes {1e3 * delay_s:g} ms to open"
             )
-            self.clock.after(ns(delay_s), self._open)
+            self._open(self._settings.fraction)
         return dnp3.Status.SUCCESS
 
-    def _open(self) -> None:
-        shed = ShedLoad(
-            at=self.clock.now_ns / SECOND_NS, bus=self._settings.bus, fraction=self._settings.fraction
-        )
-        self.world.actuate(shed, self.name)
+    def _open(self, fraction: float) -> None:
+        at_ns = self.clock.now_ns + ns(self._settings.delay)
+        shed = ShedLoad(at=at_ns / SECOND_NS, bus=self._settings.bus, fraction=fraction)
+        self.clock.at(at_ns, lambda: self.world.actuate(shed, self.name))

@@ -36,6 +36,8 @@ class Sps(DeviceSettings):
     """The frames in a row that must show the trip. Missing frames do not count either way."""
     delay: Seconds = 0.005
     """From seeing the trip to sending the commands."""
+    connection: Literal["standing", "on_demand"] = "standing"
+    """Whether its connections are opened at the start of the run, or only for the command."""
     retry: Retry = Field(default_factory=Retry)
 
     def build(self, name: str, world: World) -> Device:
@@ -71,7 +73,10 @@ class _Scheme(Device):
         self._site = pdc.sites.index(settings.watch)
         pdc.subscribers.append(self._judge)
         host = self.world.settings[settings.pdc].host
-        self._masters = {relay: Master(self, host, relay, settings.retry) for relay in settings.relays}
+        self._masters = {
+            relay: Master(self, host, relay, settings.retry, settings.connection == "standing")
+            for relay in settings.relays
+        }
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -99,4 +104,4 @@ class _Scheme(Device):
 
     def _command(self) -> None:
         for master in self._masters.values():
-            master.trip()
+            master.send()

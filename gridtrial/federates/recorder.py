@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gridtrial.attacks import ATTACKS
 from gridtrial.attacks.adversarial import ActivationAttack
-from gridtrial.attacks.integrity import IntegrityAttack
+from gridtrial.attacks.flood import Flood
 from gridtrial.core.marks import Marks
 from gridtrial.devices.base import Device
 from gridtrial.results.dataset import DatasetWriter
@@ -35,9 +36,13 @@ class Recorder:
 
             self._monitor = Monitor(network)
             self._queues = Spool(folder, "truth/network", self._monitor.take())
-        tampering = any(isinstance(event, IntegrityAttack) for event in scenario.events.values())
+        varied = any(
+            isinstance(event, ATTACKS) and not isinstance(event, Flood) for event in scenario.events.values()
+        )
         adversarial = any(isinstance(event, ActivationAttack) for event in scenario.events.values())
-        labeller = Labeller(tampering or scenario.feeder is not None, adversarial)
+        labeller = Labeller(
+            varied or scenario.feeder is not None or scenario.record.detailed_labels, adversarial
+        )
         observers = [(device.owner(), device.observe) for device in devices]
         self._dataset = DatasetWriter(
             folder, observers, labeller, max((d.lag_ns for d in devices), default=0)

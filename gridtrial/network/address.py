@@ -6,6 +6,11 @@ ICMP, TCP, UDP = 1, 6, 17
 PROTOCOLS = {"icmp": ICMP, "tcp": TCP, "udp": UDP}
 
 
+FLOW_SOURCE_PORT = 49151
+# Stands for made-up source addresses. No host has one, and no host can have this name.
+STRANGER = "an unknown address"
+
+
 class Address(NamedTuple):
     source: str
     destination: str

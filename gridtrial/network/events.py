@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from gridtrial.core.events import Event, LastingEvent
+from gridtrial.core.marks import Mark
 from gridtrial.core.settings import Name
 from gridtrial.core.units import Count
-from gridtrial.network.settings import Node, Rule
+from gridtrial.network.settings import Host, Node, Rule, Stream
 
 if TYPE_CHECKING:
     from gridtrial.network.simulator import Simulator
@@ -42,6 +43,29 @@ class AddRule(NetworkEvent, LastingEvent):
 
     def stop(self, network: "Simulator", source: str) -> None:
         _remove(network, self.firewall, self.rule.name or source, source)
+
+
+class Congestion(NetworkEvent, LastingEvent, Stream):
+    """A burst of benign traffic, such as a file transfer. It is the cause of `label_benign`."""
+
+    do: Literal["congestion"] = "congestion"
+    source: Host
+    """The sending host."""
+
+    def routes(self) -> list[tuple[str, str]]:
+        return [(self.source, target) for target in self.targets]
+
+    def start(self, network: "Simulator", source: str) -> None:
+        network.streams.start(f"events.{source}", [self.source], self, hostile=False)
+        network.marks.add(Mark(source, self.do, hostile=False, touched=True))
+        network.tell(
+            source, "congestion_started", f"{self.source} sends {self.rate} to {', '.join(self.targets)}"
+        )
+
+    def stop(self, network: "Simulator", source: str) -> None:
+        network.streams.stop(f"events.{source}")
+        network.marks.end(source)
+        network.tell(source, "congestion_ended", f"{self.source} stops sending")
 
 
 class RemoveRule(NetworkEvent):

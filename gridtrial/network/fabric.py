@@ -20,24 +20,33 @@ PACKET = np.dtype(
         ("luck", "u8"),  # its own random state, so that other traffic never changes its jitter or loss
         ("next", "u4"),
         ("flow", "u4"),  # NONE for a packet that a device sent
-        ("source", "u4"), ("destination", "u4"), ("size", "i4"),
-        ("protocol", "i4"), ("source_port", "i4"), ("destination_port", "i4"),
+        ("source", "u4"),  # as it claims
+        ("destination", "u4"), ("size", "i4"),
+        ("source_port", "i4"), ("destination_port", "i4"), ("protocol", "u1"), ("urgent", "?"),
     ],
     align=True,
 )  # fmt: skip
-# One direction of a link: a queue, a transmitter and a wire.
+# One direction of a link: a queue, a transmitter and a wire. A priority queue is another lane that shares
+# the transmitter. A host's processor is a lane from the host to itself.
 LANE = np.dtype(
     [
         ("ns_per_byte", "f8"), ("delay_ns", "i8"), ("jitter_ns", "f8"), ("loss", "f8"), ("capacity", "i8"),
-        ("to_node", "u4"), ("busy_until_ns", "i8"), ("last_arrival_ns", "i8"),
+        ("ns_per_packet", "f8"),  # only a processor has it
+        ("to_node", "u4"), ("express", "u4"), ("busy_until_ns", "i8"), ("last_arrival_ns", "i8"),
         ("waiting", "i8"), ("first_waiting", "u4"), ("head", "u4"), ("tail", "u4"),
         ("peak", "i8"), ("overflowed", "i8"), ("lost", "i8"),  # since the last sample
     ],
     align=True,
 )  # fmt: skip
 NODE = np.dtype(
-    [("first_rule", "u4"), ("end_rule", "u4"), ("default", "i8"), ("denied", "i8"), ("tapped", "i8")]
-)
+    [
+        ("first_rule", "u4"), ("end_rule", "u4"), ("default", "i8"), ("denied", "i8"),
+        ("watcher", "u4"),  # its row of `seen`
+        ("tapped", "?"), ("has_processor", "?"),
+    ],
+    align=True,
+)  # fmt: skip
+SEEN = np.dtype([("packets", "i8"), ("bytes", "i8")])
 RULE = np.dtype(
     [
         ("action", "i8"), ("protocol", "i8"), ("port", "i8"),
@@ -50,7 +59,9 @@ RULE = np.dtype(
 # Traffic that the kernel makes and absorbs by itself.
 FLOW = np.dtype(
     [
-        ("source", "u4"), ("destination", "u4"), ("port", "i8"), ("size", "i8"), ("gap_ns", "f8"),
+        ("origin", "u4"), ("source", "u4"), ("destination", "u4"), ("protocol", "u1"), ("urgent", "?"),
+        ("port", "i8"), ("size", "i8"), ("gap_ns", "f8"),
+        ("pause_at_ns", "i8"), ("on_ns", "i8"), ("off_ns", "i8"),  # of its pulses
         ("poisson", "?"), ("hostile", "?"), ("active", "?"), ("luck", "u8"),
         ("early_ns", "f8"),  # the part of a nanosecond that the last gap lost to rounding
         ("sent", "i8"), ("delivered", "i8"), ("dropped", "i8"), ("total_delay_ns", "f8"),
@@ -71,6 +82,7 @@ class Fabric(NamedTuple):
     rules: Table
     rule_hosts: Table  # [rule, 0, host] for the sources that match, [rule, 1, host] for destinations
     flows: Table
+    seen: Table  # [watcher, source] since it last looked
 
 
 def appended(table: Table, more: Table) -> Table:

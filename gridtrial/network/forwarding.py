@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from gridtrial.core.clock import NEVER_NS
-from gridtrial.core.compiled import Row, inline, kernel
+from gridtrial.core.compiled import Row, inline, kernel, part
 from gridtrial.network import alarms
-from gridtrial.network.address import UDP
+from gridtrial.network.address import FLOW_SOURCE_PORT
 from gridtrial.network.fabric import (
     DELIVERED,
     DENIED,
@@ -28,7 +28,6 @@ from gridtrial.network.firewall import admits
 
 OUT_OF_PACKETS, PAUSED = -2, -3
 EVENTS_PER_CALL = 10_000_000  # So that the watchdog sees the clock move in a long, busy step.
-FLOW_SOURCE_PORT = 49151
 
 
 @inline
@@ -55,21 +54,19 @@ def count_waiting(fabric: Fabric, lane: Row, now_ns: int) -> int:
 
 
 @inline
-def _forward(fabric: Fabric, node: int, slot: int, now_ns: int) -> tuple[int, int]:
-    """Queues or drops a packet. Returns its fate and the lane."""
-    packet = fabric.packets[slot]
-    lane_index = int(fabric.routes[node, packet.destination])
-    lane = fabric.lanes[lane_index]
+def _enqueue(fabric: Fabric, lane_index: int, slot: int, now_ns: int) -> int:
+    """Queues or drops a packet. Returns its fate."""
+    packet, lane = fabric.packets[slot], fabric.lanes[lane_index]
     waiting, must_wait = count_waiting(fabric, lane, now_ns), lane.busy_until_ns > now_ns
     if must_wait and waiting >= lane.capacity:
         lane.overflowed += 1
-        return OVERFLOWED, lane_index
+        return OVERFLOWED
     lane.first_waiting = lane.first_waiting if waiting else slot
     lane.waiting += must_wait
     lane.peak = max(lane.peak, lane.waiting)
 
     packet.starts_ns = max(now_ns, lane.busy_until_ns)
-    lane.busy_until_ns = packet.starts_ns + int(packet.size * lane.ns_per_byte + 0.5)
+    lane.busy_until_ns = packet.starts_ns + int(packet.size * lane.ns_per_byte + lane.ns_per_packet + 0.5)
     jitter_ns = int(lane.jitter_ns * _uniform(packet)) if lane.jitter_ns else 0
     lane.last_arrival_ns = max(lane.busy_until_ns + lane.delay_ns + jitter_ns, lane.last_arrival_ns)
     packet.arrives_ns, packet.next = lane.last_arrival_ns, NONE
@@ -79,7 +76,35 @@ def _forward(fabric: Fabric, node: int, slot: int, now_ns: int) -> tuple[int, in
     else:
         fabric.packets[lane.tail].next = slot
     lane.tail = slot
-    return UNDER_WAY, lane_index
+    return UNDER_WAY
+
+
+@part
+def _jump_queue(fabric: Fabric, lane: Row, slot: int, now_ns: int) -> int:
+    """An urgent packet goes when the transmitter is next free, and puts back all who wait in `lane`."""
+    express, waiting = fabric.lanes[lane.express], count_waiting(fabric, lane, now_ns)
+    express.busy_until_ns = fabric.packets[lane.first_waiting].starts_ns if waiting else lane.busy_until_ns
+    fate = _enqueue(fabric, lane.express, slot, now_ns)
+    if fate == UNDER_WAY:
+        taken_ns, behind = express.busy_until_ns - fabric.packets[slot].starts_ns, lane.first_waiting
+        lane.busy_until_ns = max(lane.busy_until_ns, now_ns) + taken_ns
+        for _ in range(waiting):
+            packet = fabric.packets[behind]
+            packet.starts_ns += taken_ns
+            packet.arrives_ns += taken_ns
+            lane.last_arrival_ns, behind = packet.arrives_ns, packet.next
+    return fate
+
+
+@inline
+def _forward(fabric: Fabric, node: int, slot: int, now_ns: int) -> tuple[int, int]:
+    """Returns the packet's fate and its lane."""
+    packet = fabric.packets[slot]
+    lane_index = int(fabric.routes[node, packet.destination])
+    lane = fabric.lanes[lane_index]
+    if packet.urgent and lane.express != NONE:
+        return _jump_queue(fabric, lane, slot, now_ns), int(lane.express)
+    return _enqueue(fabric, lane_index, slot, now_ns), lane_index
 
 
 @inline
@@ -87,6 +112,9 @@ def _arrive(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int
     lane = fabric.lanes[lane_index]
     slot = lane.head
     packet, node = fabric.packets[slot], fabric.nodes[lane.to_node]
+    if packet.arrives_ns > now_ns:  # Urgent packets have put it back.
+        alarms.replace_first(fabric, packet.arrives_ns, lane_index)
+        return slot, UNDER_WAY, lane_index
     if lane.first_waiting == slot:  # The queue must not point at a packet that has left the lane.
         count_waiting(fabric, lane, now_ns)
     lane.head = packet.next
@@ -97,12 +125,19 @@ def _arrive(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int
     if lane.loss and _uniform(packet) < lane.loss:
         lane.lost += 1
         return slot, LOST, lane_index
+    if lane.ns_per_packet:
+        return slot, DELIVERED, lane.to_node
+    if node.watcher != NONE:
+        seen = fabric.seen[node.watcher, packet.source]
+        seen.packets += 1
+        seen.bytes += packet.size
     if not admits(fabric, node, packet, now_ns):
         node.denied += 1
         return slot, DENIED, lane.to_node
     if lane.to_node == packet.destination:
-        return slot, DELIVERED, lane.to_node
-    if node.tapped and packet.flow == NONE:
+        if not node.has_processor:
+            return slot, DELIVERED, lane.to_node
+    elif node.tapped and packet.flow == NONE:
         return slot, HELD, lane.to_node
     fate, place = _forward(fabric, lane.to_node, slot, now_ns)
     return slot, fate, place
@@ -133,12 +168,24 @@ def _next_gap_ns(flow: Row) -> int:
 
 
 @inline
+def _next_time_ns(flow: Row, now_ns: int) -> int:
+    """Gaps count only the time in which a pulse is on."""
+    time_ns = now_ns + _next_gap_ns(flow)
+    if time_ns >= flow.pause_at_ns:
+        pauses = 1 + (time_ns - flow.pause_at_ns) // flow.on_ns
+        flow.pause_at_ns += pauses * (flow.on_ns + flow.off_ns)
+        time_ns += int(min(pauses * float(flow.off_ns), NEVER_NS // 4))
+    return time_ns
+
+
+@inline
 def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
     flow = fabric.flows[flow_index]
-    alarms.replace_first(fabric, now_ns + _next_gap_ns(flow), len(fabric.lanes) + flow_index)
+    alarms.replace_first(fabric, _next_time_ns(flow, now_ns), len(fabric.lanes) + flow_index)
     slot = _new_packet(fabric, now_ns)
     packet = fabric.packets[slot]
-    packet.flow, packet.luck, packet.size, packet.protocol = flow_index, _random_bits(flow), flow.size, UDP
+    packet.flow, packet.luck, packet.size = flow_index, _random_bits(flow), flow.size
+    packet.protocol, packet.urgent = flow.protocol, flow.urgent
     packet.source, packet.source_port = flow.source, FLOW_SOURCE_PORT
     packet.destination, packet.destination_port = flow.destination, flow.port
     if flow.sent == 0 and flow.poisson:
@@ -146,7 +193,7 @@ def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
         # seed would tick in the same phase, and a command would be lucky at all seeds or at none.
         packet.size = 1 + int(flow.size * _uniform(flow))
     flow.sent += 1
-    fate, place = _forward(fabric, flow.source, slot, now_ns)
+    fate, place = _forward(fabric, flow.origin, slot, now_ns)
     return slot, fate, place
 
 
@@ -189,18 +236,17 @@ def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
 
 
 @kernel
-def send(
-    fabric: Fabric, address: tuple[int, int, int, int, int], size: int, luck: int, now_ns: int
-) -> tuple[int, int, int]:
+def send(fabric: Fabric, header: tuple[int, ...], size: int, luck: int, now_ns: int) -> tuple[int, int, int]:
     """Puts a device's packet on its first lane. Returns its slot, fate and place."""
     if fabric.status[0].free == NONE:
         return OUT_OF_PACKETS, UNDER_WAY, NONE
     slot = _new_packet(fabric, now_ns)
     packet = fabric.packets[slot]
-    packet.source, packet.destination, packet.protocol, packet.source_port, packet.destination_port = address
+    origin, packet.urgent, packet.source, packet.destination, packet.protocol = header[:5]
+    packet.source_port, packet.destination_port = header[5:]
     packet.flow, packet.size, packet.luck = NONE, size, luck
     packet.luck = _random_bits(packet)  # Consecutive numbers come in.
-    fate, place = _forward(fabric, packet.source, slot, now_ns)
+    fate, place = _forward(fabric, origin, slot, now_ns)
     if fate != UNDER_WAY:
         _retire(fabric, slot)
     return slot, fate, place
@@ -219,4 +265,6 @@ def release(fabric: Fabric, slot: int, node: int, now_ns: int) -> tuple[int, int
 def start_flow(fabric: Fabric, flow_index: int, now_ns: int) -> None:
     flow = fabric.flows[flow_index]
     flow.active = True
-    alarms.push(fabric, now_ns + (_next_gap_ns(flow) if flow.poisson else 0), len(fabric.lanes) + flow_index)
+    alarms.push(
+        fabric, _next_time_ns(flow, now_ns) if flow.poisson else now_ns, len(fabric.lanes) + flow_index
+    )

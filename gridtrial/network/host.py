@@ -1,9 +1,11 @@
 """A host's protocol stack: UDP, ICMP echo, and the ports of TCP."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import cycle
 from typing import Any, NamedTuple
 
+from gridtrial.core.marks import Mark
 from gridtrial.network import tcp
 from gridtrial.network.address import ICMP, TCP, UDP, Address
 from gridtrial.network.simulator import Simulator
@@ -24,9 +26,14 @@ class Host:
         self.name, self.network = name, network
         self._udp: dict[int, Callable[[Address, bytes], None]] = {}
         self._listeners: dict[int, Callable[[tcp.Connection], None]] = {}
+        self._room: dict[int, int] = {}  # In each listener's table of connections.
+        self.refused = Counter[int]()
+        """By port: the SYNs that found its table full."""
+        self.deaf_to: set[int] = set()
+        """The ports whose segments it does not answer with a reset, as an attacker's would not."""
         self._connections: dict[Address, tcp.Connection] = {}  # By the address of what they receive.
         self._ports = cycle(EPHEMERAL_PORTS)
-        network.receivers[name] = self._receive
+        network.receivers[name], network.hosts[name] = self._receive, self
 
     def bind(self, port: int | None, receive: Callable[[Address, bytes], None]) -> int:
         """Takes the datagrams for a UDP port, or for any free one. Returns the port."""
@@ -43,16 +50,29 @@ class Host:
     def ping(self, destination: str, on_reply: Callable[[], None]) -> None:
         self._send_echo(Address(self.name, destination, ICMP, NO_PORT, NO_PORT), Echo(on_reply))
 
-    def listen(self, port: int, accept: Callable[[tcp.Connection], None]) -> None:
-        self._listeners[port] = accept
+    def listen(
+        self, port: int, accept: Callable[[tcp.Connection], None], most: int = len(EPHEMERAL_PORTS)
+    ) -> None:
+        """`most` counts half-open connections too."""
+        self._listeners[port], self._room[port] = accept, most
 
-    def connect(self, destination: str, port: int, note: str | None = None) -> tcp.Connection:
-        connection = self._new_connection(Address(self.name, destination, TCP, next(self._ports), port))
+    def connect(
+        self, destination: str, port: int, note: str | None = None, mark: Mark | None = None
+    ) -> tcp.Connection:
+        """With a `mark`, its packets are that attack's."""
+        address = Address(self.name, destination, TCP, next(self._ports), port)
+        self.network.channel(address).mark = mark
+        connection = self._new_connection(address)
         connection.open(note)
         return connection
 
-    def _new_connection(self, address: Address) -> tcp.Connection:
-        connection = tcp.Connection(self.network, address, lambda: self._connections.pop(address.reversed()))
+    def _new_connection(self, address: Address, accepted: bool = False) -> tcp.Connection:
+        def release() -> None:
+            del self._connections[address.reversed()]
+            if accepted:
+                self._room[address.source_port] += 1
+
+        connection = tcp.Connection(self.network, address, release)
         self._connections[address.reversed()] = connection
         return connection
 
@@ -74,9 +94,13 @@ class Host:
         connection = self._connections.get(address)
         accept = self._listeners.get(address.destination_port)
         if connection is None and accept and segment.flags == tcp.SYN:
-            connection = self._new_connection(address.reversed())
+            if not self._room[address.destination_port]:
+                self.refused[address.destination_port] += 1
+                return
+            self._room[address.destination_port] -= 1
+            connection = self._new_connection(address.reversed(), accepted=True)
             accept(connection)
         if connection is not None:
             connection.receive(segment)
-        elif not segment.flags & tcp.RST:
+        elif not segment.flags & tcp.RST and address.destination_port not in self.deaf_to:
             tcp.send_reset(self.network, address.reversed())

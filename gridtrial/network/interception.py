@@ -1,13 +1,23 @@
 """Nodes that meddle with the packets that pass them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridtrial.network.address import Address
 
-# Takes a packet's payload: a datagram's bytes, a TCP segment or an echo. Returns it, changed or not, at
-# the same length, or None to destroy it.
+
+class Later(NamedTuple):
+    payload: Any
+    delay_ns: int
+
+
+# Takes a packet's payload: a datagram's bytes, a TCP segment or an echo. Returns it, changed or not; or a
+# `Later` to hold it up; or None to destroy it.
 Tap = Callable[[Address, Any], Any]
+
+
+def data_of(payload: Any) -> bytes:
+    return payload if isinstance(payload, bytes) else getattr(payload, "data", b"")
 
 
 def rewriting(rewrite: Callable[[Address, bytes], bytes]) -> Tap:
@@ -16,10 +26,6 @@ def rewriting(rewrite: Callable[[Address, bytes], bytes]) -> Tap:
     def tap(address: Address, payload: Any) -> Any:
         if isinstance(payload, bytes):
             return rewrite(address, payload)
-        return (
-            payload._replace(data=rewrite(address, payload.data))
-            if getattr(payload, "data", b"")
-            else payload
-        )
+        return payload._replace(data=rewrite(address, payload.data)) if data_of(payload) else payload
 
     return tap

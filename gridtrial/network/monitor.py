@@ -52,8 +52,7 @@ def _sample(
 class Monitor:
     def __init__(self, network: Simulator) -> None:
         self._network = network
-        lanes = [network.lane_name(lane) for lane in range(len(network.lane_ends))]
-        self._places = np.array(lanes + network.settings.nodes, dtype=object)
+        self._places = np.array(network.lane_names + network.settings.nodes, dtype=object)
         self._samples = np.zeros(2 * len(self._places), SAMPLE)
         self._count = self._delivered = self._ended = 0
         self._sample = bind(_sample, network.fabric, 0, 0, self._samples, 0)

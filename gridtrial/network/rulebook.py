@@ -27,7 +27,7 @@ class Rulebook:
         fabric, (first, end) = self._network.fabric, self._span(node)
         at = min(first + position, end)
         self._names.insert(at, rule.name)
-        hosts = np.insert(fabric.rule_hosts, at, rule_hosts(rule, self._network.settings.nodes), axis=0)
+        hosts = np.insert(fabric.rule_hosts, at, rule_hosts(rule, list(self._network.index)), axis=0)
         self._replace(node, np.insert(fabric.rules, at, rule_row(rule)), hosts)
 
     def remove(self, node: str, name: str) -> bool:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from gridtrial.core.settings import ONE_OR_MORE, Name, Settings, refers_to
 from gridtrial.core.units import Bandwidth, Bytes, Count, Period, Rate, Seconds, Share
+from gridtrial.network.address import PROTOCOLS, Address
 
 MAX_NODES = 2000
 MAX_PACKETS_PER_S = 20e6
@@ -35,20 +36,39 @@ class Link(Settings):
     """The packets that can wait, besides the one being sent."""
 
 
-class Rule(Settings):
+class Match(Settings):
+    """A kind of traffic. A packet is of it if it fits every key that is given."""
+
+    source: Hosts | None = None
+    """The host or hosts that it claims to come from."""
+    destination: Hosts | None = None
+    """The receiving host or hosts."""
+    protocol: Literal["udp", "tcp", "icmp"] | None = None
+    port: Port | None = None
+    """At either end, so that it covers a service's requests and its replies."""
+
+    def fits(self, address: Address) -> bool:
+        return (
+            (self.source is None or address.source in self.source)
+            and (self.destination is None or address.destination in self.destination)
+            and (self.protocol is None or address.protocol == PROTOCOLS[self.protocol])
+            and self.port in (None, address.source_port, address.destination_port)
+        )
+
+    def __str__(self) -> str:
+        words: list[str] = [self.protocol or "all"]
+        for word, hosts in (("from", self.source), ("to", self.destination)):
+            words += [word, ", ".join(hosts)] if hosts else []
+        return " ".join(words + ([] if self.port is None else [f"on port {self.port}"]))
+
+
+class Rule(Match):
     """A firewall rule. A packet matches if it fits every key that is given."""
 
     action: Literal["allow", "deny", "limit"]
     """`limit` allows matching packets up to `rate`, and denies the rest."""
     name: Name | None = None
     """For `remove_rule` to refer to."""
-    source: Hosts | None = None
-    """The sending host or hosts."""
-    destination: Hosts | None = None
-    """The receiving host or hosts."""
-    protocol: Literal["udp", "tcp", "icmp"] | None = None
-    port: Port | None = None
-    """At either end, so that one rule covers a service's requests and its replies."""
     rate: Rate | None = None
     """For `limit`: in packets/s or bit/s, shared by all that match."""
     burst: Annotated[Count, Field(ge=1)] = 10
@@ -61,11 +81,7 @@ class Rule(Settings):
         return self
 
     def __str__(self) -> str:
-        words: list[str] = [self.action, self.protocol or "all"]
-        for word, hosts in (("from", self.source), ("to", self.destination)):
-            words += [word, ", ".join(hosts)] if hosts else []
-        words += [] if self.port is None else [f"on port {self.port}"]
-        return " ".join(words + ([] if self.rate is None else [f"at {self.rate}"]))
+        return f"{self.action} {super().__str__()}" + ("" if self.rate is None else f" at {self.rate}")
 
 
 class Firewall(Settings):
@@ -74,6 +90,21 @@ class Firewall(Settings):
     rules: Annotated[list[Rule], Field(max_length=1000)] = []
     default: Literal["allow", "deny"] = "allow"
     """What happens when no rule matches."""
+
+
+class Processor(Settings):
+    """A host that handles only so many packets a second. It stands behind the host's own firewall."""
+
+    rate: Rate
+    """In packets/s."""
+    queue: Annotated[Count, Field(le=1_000_000)] = 100
+    """The packets that can wait for it."""
+
+    @model_validator(mode="after")
+    def _in_packets(self) -> Self:
+        if not self.rate.in_packets or not 0.01 <= self.rate.per_second <= 1e9:
+            raise ValueError("give its rate in packets/s, from 0.01 to 1e9")
+        return self
 
 
 class Tcp(Settings):
@@ -99,15 +130,33 @@ class Network(Settings):
     links: Annotated[dict[Name, Link], Field(max_length=5 * MAX_NODES)] = {}
     firewalls: dict[Node, Firewall] = {}
     """By the router or host that each stands on."""
+    priority: Annotated[list[Match], Field(max_length=100)] = []
+    """Traffic that has a queue of its own on every link, which is always served first."""
+    processors: dict[Host, Processor] = {}
+    """By host. Any other host takes no time."""
+    reroute_after: Seconds = 0.15
+    """From a link being cut or mended to the routes following."""
     tcp: Tcp = Field(default_factory=Tcp)
+
+    def is_urgent(self, address: Address) -> bool:
+        return any(match.fits(address) for match in self.priority)
 
     @property
     def nodes(self) -> list[str]:
         return self.hosts + self.routers
 
 
+class Pulses(Settings):
+    """Traffic that is sent at its full rate in the first part of each period, and not at all in the rest."""
+
+    period: Period
+    """Of one pulse and its pause."""
+    duty: Annotated[Share, Field(ge=1e-4)] = 0.5
+    """The part of each period for which it is on."""
+
+
 class Stream(Settings):
-    """One-way UDP traffic whose contents do not matter."""
+    """One-way traffic whose contents do not matter."""
 
     rate: Rate
     """To each target, in packets/s or bit/s."""
@@ -115,6 +164,10 @@ class Stream(Settings):
     """Of each packet on the wire, in bytes."""
     port: Port = 9
     """The destination port."""
+    protocol: Literal["udp", "tcp"] = "udp"
+    """What its packets look like to firewalls and queues. No connection is made."""
+    pulses: Pulses | None = None
+    """Without them, it never pauses."""
     arrivals: Literal["poisson", "regular"] = "poisson"
     """How the gaps between packets vary."""
     targets: Hosts

@@ -1,13 +1,16 @@
 """Floods and background traffic: flows that the compiled path makes and absorbs by itself."""
 
+from collections.abc import Sequence
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridtrial.core.clock import SECOND_NS
+from gridtrial.core.clock import NEVER_NS, SECOND_NS, ns
 from gridtrial.core.compiled import bind
 from gridtrial.core.seeds import stream_key
 from gridtrial.network import forwarding
+from gridtrial.network.address import FLOW_SOURCE_PORT, PROTOCOLS, Address
 from gridtrial.network.fabric import ALARM, FLOW, appended
 from gridtrial.network.settings import Stream
 
@@ -23,19 +26,31 @@ class Streams:
         self._flows: list[tuple[str, str]] = []  # The owner and the target of each.
         self._start_flow = bind(forwarding.start_flow, network.fabric, 0, 0)
 
-    def start(self, owner: str, source: str, stream: Stream, hostile: bool) -> None:
+    def start(
+        self, owner: str, origins: Sequence[str], stream: Stream, hostile: bool, claims: Sequence[str] = ()
+    ) -> None:
+        """The rate to each target is shared among the origins, and the sources that they claim to be."""
         network, per_second = self._network, stream.rate.packets_per_second(stream.size)
-        for target in stream.targets if per_second else []:
-            network.route(source, target)
-            flow = np.zeros(1, FLOW)
-            flow["source"], flow["destination"] = network.index[source], network.index[target]
-            flow["port"], flow["size"], flow["gap_ns"] = stream.port, stream.size, SECOND_NS / per_second
-            flow["poisson"], flow["hostile"] = stream.arrivals == "poisson", hostile
-            flow["luck"] = stream_key(self._seed, f"{owner}/{target}")
-            alarms = appended(network.fabric.alarms, np.zeros(1, ALARM))
-            network.fabric = network.fabric._replace(
-                flows=appended(network.fabric.flows, flow), alarms=alarms
+        senders = [(origin, source) for origin in origins for source in claims or [origin]]
+        wanted = list(product(stream.targets if per_second else [], enumerate(senders)))
+        flows = np.zeros(len(wanted), FLOW)
+        for flow, (target, (number, (origin, source))) in zip(flows, wanted, strict=True):
+            network.routing.require(origin, target)
+            address = Address(source, target, PROTOCOLS[stream.protocol], FLOW_SOURCE_PORT, stream.port)
+            flow["origin"], flow["source"], flow["destination"] = (
+                network.index[each] for each in (origin, source, target)
             )
+            flow["protocol"], flow["urgent"] = address.protocol, network.settings.is_urgent(address)
+            flow["gap_ns"] = len(senders) * SECOND_NS / per_second
+            flow["luck"] = stream_key(self._seed, f"{owner}/{target}" + f"/{number}" * bool(number))
+        flows["port"], flows["size"], flows["hostile"] = stream.port, stream.size, hostile
+        flows["poisson"], flows["pause_at_ns"] = stream.arrivals == "poisson", NEVER_NS
+        if pulses := stream.pulses:
+            flows["on_ns"] = on_ns = ns(pulses.period * pulses.duty)
+            flows["off_ns"], flows["pause_at_ns"] = ns(pulses.period) - on_ns, network.clock.now_ns + on_ns
+        alarms = appended(network.fabric.alarms, np.zeros(len(flows), ALARM))
+        network.fabric = network.fabric._replace(flows=appended(network.fabric.flows, flows), alarms=alarms)
+        for target, _ in wanted:
             self._start_flow(network.fabric, len(self._flows), network.clock.now_ns)
             self._flows.append((owner, target))
 
@@ -44,12 +59,14 @@ class Streams:
             flow["active"] &= name != owner
 
     def summary(self) -> dict[str, dict[str, Any]]:
+        groups: dict[tuple[str, str], list[int]] = {}
+        for number, key in enumerate(self._flows):
+            groups.setdefault(key, []).append(number)
         streams: dict[str, dict[str, Any]] = {}
-        for flow, (owner, target) in zip(self._network.fabric.flows, self._flows, strict=True):
-            delay_s = (
-                float(flow["total_delay_ns"] / SECOND_NS / flow["delivered"]) if flow["delivered"] else None
-            )
-            streams.setdefault(owner, {})[target] = {key: int(flow[key]) for key in COUNTS} | {
-                "mean_delay_s": delay_s
-            }
+        for (owner, target), numbers in groups.items():
+            flows = self._network.fabric.flows[numbers]
+            counts = {key: int(flows[key].sum()) for key in COUNTS}
+            total_s = float(flows["total_delay_ns"].sum() / SECOND_NS)
+            delay_s = total_s / counts["delivered"] if counts["delivered"] else None
+            streams.setdefault(owner, {})[target] = counts | {"mean_delay_s": delay_s}
         return streams

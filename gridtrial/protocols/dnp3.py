@@ -8,7 +8,7 @@ from gridtrial.protocols.framing import FrameError
 
 PORT = 20000
 SINGLE_FRAGMENT = 0xC0
-PULSE_TRIP, LATCH_OFF = 0x81, 0x04
+PULSE_TRIP, LATCH_ON, LATCH_OFF = 0x81, 0x03, 0x04
 # Internal indications, as one big-endian word.
 FUNCTION_NOT_SUPPORTED, OBJECT_UNKNOWN = 0x0001, 0x0002
 

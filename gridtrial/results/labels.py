@@ -38,7 +38,8 @@ class Labeller:
         attacks = [_attacks(row) if row.causes or row.flood else [] for row in rows]
         pairs = list(zip(rows, attacks, strict=True))
         delivered = [
-            row.flood_delivered or any(c.mark.type != FLOOD for c in causes) for row, causes in pairs
+            row.flood_delivered or any(c.mark.type != FLOOD and c.arrived for c in causes)
+            for row, causes in pairs
         ]
         columns: dict[str, Any] = {
             "label_stable": np.array([row.stable for row in rows], bool),

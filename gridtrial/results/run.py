@@ -105,7 +105,14 @@ class Run:
 
     def columns(self, name: str) -> list[str]:
         """Of a table such as "truth/network". There are none if the run has no such table."""
-        return self._open(name).schema_arrow.names if self.has(name) else []
+        return self.schema(name).names if self.has(name) else []
+
+    def schema(self, name: str) -> pa.Schema:
+        return self._open(name).schema_arrow
+
+    def record_batches(self, name: str) -> Iterator[pa.RecordBatch]:
+        with self._reading(name):
+            yield from self._open(name).iter_batches(BATCH_ROWS, use_threads=False)
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         with self._reading(name):

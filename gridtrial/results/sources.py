@@ -1,11 +1,22 @@
-"""Finds the runs that a folder holds."""
+"""Finds the runs or the exported tables that a folder holds."""
 
 from pathlib import Path
+from typing import Any
 
 from gridtrial.core.errors import InputError
-from gridtrial.results.run import MANIFEST, Run
+from gridtrial.results.run import MANIFEST, Run, read_manifest
 
-STUDY_MANIFEST, STUDY_RUNS = "study.json", "runs"
+STUDY_MANIFEST, STUDY_RUNS, STUDY_FORMAT = "study.json", "runs", 1
+EXPORT_MANIFEST, EXPORT_FORMAT = "dataset.json", 1
+
+
+def study_manifest(folder: Path) -> dict[str, Any]:
+    return read_manifest(folder, STUDY_MANIFEST, "a study's folder", STUDY_FORMAT, "study")
+
+
+def require_finished(folder: Path, manifest: dict[str, Any]) -> None:
+    if manifest["status"] != "complete":
+        raise InputError(f"the study in {folder} is not finished: run the same command again to resume")
 
 
 def runs_in(folder: Path) -> list[Run]:
@@ -15,10 +26,23 @@ def runs_in(folder: Path) -> list[Run]:
         if run.manifest["status"] != "complete":
             raise InputError(f"{folder}: the run did not complete ({run.manifest['cause']}): run it again")
         return [run]
-    parent = folder / STUDY_RUNS if (folder / STUDY_MANIFEST).is_file() else folder
+    parent = folder
+    if (folder / STUDY_MANIFEST).is_file():
+        require_finished(folder, study_manifest(folder))
+        parent = folder / STUDY_RUNS
     runs = [Run(path.parent) for path in sorted(parent.glob(f"*/{MANIFEST}"))]
     runs = [run for run in runs if run.manifest["status"] == "complete" and run.has("dataset")]
     if not runs:
         advice = ": a study needs 'keep: dataset' or more" if parent != folder else ""
         raise InputError(f"{folder}: holds no complete run with a data set{advice}")
     return runs
+
+
+def exported_files(folder: Path) -> list[Path]:
+    """None if the folder is no export."""
+    if not (folder / EXPORT_MANIFEST).is_file():
+        return []
+    manifest = read_manifest(folder, EXPORT_MANIFEST, "an exported data set", EXPORT_FORMAT, "splits")
+    if manifest["status"] != "complete" or manifest["format"] == "ipal":
+        raise InputError(f"{folder}: export it again, whole, as Parquet or CSV")
+    return [folder / Path(split["file"]).name for split in manifest["splits"].values()]

@@ -4,7 +4,10 @@ from collections import Counter
 from typing import Any
 
 from gridtrial.attacks.campaign import Campaign
-from gridtrial.core.errors import suggest
+from gridtrial.attacks.cut import CutLink
+from gridtrial.attacks.forge import ForgeCommand
+from gridtrial.attacks.on_path import OnPath
+from gridtrial.core.errors import listed, suggest
 from gridtrial.network.events import AddRule, NetworkEvent, RemoveRule
 from gridtrial.network.settings import Network
 from gridtrial.scenarios.feeder_checks import Problems, check_feeder, check_tampering
@@ -48,6 +51,7 @@ def cross_check(scenario: Scenario, nominal_hz: float | None) -> Problems:
         yield from _links(scenario.network)
         yield from _routes(scenario, scenario.network)
         yield from _rule_names(scenario, scenario.network)
+        yield from _on_path(scenario, scenario.network)
 
 
 def _sections(scenario: Scenario) -> Problems:
@@ -124,11 +128,16 @@ def _links(network: Network) -> Problems:
 def _routes(scenario: Scenario, network: Network) -> Problems:
     from gridtrial.network.topology import build_graph, next_hops
 
+    devices: dict[str, Any] = scenario.devices
     wanted = [
         (("devices", name), device.routes(scenario.devices)) for name, device in scenario.devices.items()
     ]
     wanted += [
         (("events", name), e.routes()) for name, e in scenario.events.items() if isinstance(e, NetworkEvent)
+    ] + [
+        (("events", name), [(e.source, devices[relay].host) for relay in e.relays])
+        for name, e in scenario.events.items()
+        if isinstance(e, ForgeCommand)
     ]
     graph = build_graph(network)
     reaching = {end: next_hops(graph, end) for end in {end for _, routes in wanted for _, end in routes}}
@@ -140,6 +149,28 @@ def _routes(scenario: Scenario, network: Network) -> Problems:
                 yield keys, f"no route leads from {start} to {end}: add a link (only routers pass packets on)"
             elif count > 1 and keys[0] == "events":
                 yield keys, f"{end} is named twice: remove one"
+
+
+def _on_path(scenario: Scenario, network: Network) -> Problems:
+    from gridtrial.network.topology import build_graph, path_between
+
+    attacks = {name: event for name, event in scenario.events.items() if isinstance(event, OnPath)}
+    routes = [route for device in scenario.devices.values() for route in device.routes(scenario.devices)]
+    graph = build_graph(network) if attacks else None
+    # A backup path is on no route until a link is cut.
+    for name, attack in (
+        () if any(isinstance(e, CutLink) for e in scenario.events.values()) else attacks.items()
+    ):
+        pairs = {
+            (a, b)
+            for route in routes
+            for a, b in (route, route[::-1])
+            if a in (attack.source or [a]) and b in (attack.destination or [b])
+        }
+        passed = sorted({node for pair in pairs for node in path_between(graph, *pair)[1:]})
+        if attack.via not in passed:
+            advice = f"choose from {listed(passed)}" if passed else "no device sends any"
+            yield ("events", name, "via"), f"no such traffic passes {attack.via}: {advice}"
 
 
 def _rule_names(scenario: Scenario, network: Network) -> Problems:

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import ValidationError
+
 from gridtrial.core.errors import InputError
 from gridtrial.grid.feeder.circuit import Circuit, bundled_circuits, load_circuit
 from gridtrial.grid.feeder.settings import SYNTHETIC
 from gridtrial.grid.transmission.case import Case
 from gridtrial.grid.transmission.loading import bundled_cases, load_case
+from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.ml.splitnn.card import bundled_models
 from gridtrial.scenarios.tree import Node, mapping, value_at
 
@@ -44,7 +47,13 @@ def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:
 def read_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | None:
     case, dynamics = (value_at(data, ("transmission", key)) for key in ("case", "dynamics"))
     try:
-        return None if case is None else load_case(str(case), None if dynamics is None else str(dynamics))
+        scale = Transmission(case="", load_scale=value_at(data, ("transmission", "load_scale"))).load_scale
+    except ValidationError:  # The scenario's own check says why.
+        scale = 1
+    try:
+        return (
+            None if case is None else load_case(str(case), None if dynamics is None else str(dynamics), scale)
+        )
     except InputError as error:
         for problem in error.problems:
             key = "dynamics" if problem.startswith(str(dynamics)) else "case"

@@ -177,6 +177,7 @@ def _names(data: dict[str, Any]) -> dict[str, Any]:
     names["detector"] = [name for name, device in devices.items() if mapping(device).get("type") in detectors]
     if feeder := mapping(data.get("feeder")):
         names |= {"area": mapping(feeder.get("areas")), "BESS": mapping(feeder.get("bess"))}
+    names["link"] = mapping(network.get("links"))
     hosts, routers = network.get("hosts"), network.get("routers") or []
     if isinstance(hosts, list) and isinstance(routers, list):
         names["host"] = dict.fromkeys(map(str, hosts))

@@ -22,7 +22,7 @@ from gridtrial.grid.feeder.settings import Feeder
 from gridtrial.grid.transmission.events import Fault, ShedLoad, TripGenerator, TripLine
 from gridtrial.grid.transmission.readings import Meter
 from gridtrial.grid.transmission.settings import Transmission
-from gridtrial.network.events import AddRule, RemoveRule
+from gridtrial.network.events import AddRule, Congestion, RemoveRule
 from gridtrial.network.settings import Network
 from gridtrial.network.signals import Signal
 
@@ -33,6 +33,7 @@ EVENTS = (
     ShedLoad,
     AddRule,
     RemoveRule,
+    Congestion,
     LoadStep,
     CloudCover,
     TapChange,
@@ -58,6 +59,8 @@ class Record(Settings):
 
     rate: Annotated[Hertz, Field(ge=1e-5, le=10_000)] | None = None
     """Rows a second. The default is the PMUs' rate, or 30, or each solve of a feeder that is alone."""
+    detailed_labels: bool = False
+    """Adds `label_type` and its fellows. A feeder, or any attack but a flood, adds them anyway."""
 
 
 class Scenario(Settings):
@@ -101,6 +104,7 @@ class Scenario(Settings):
     def longest_step_s(self) -> Fraction:
         """The longest step whose instants include every sample, solve and row."""
         periods = [self.row_period_s(), *(Fraction(1, rate) for rate in self.sample_rates())]
+        periods += [period for device in self.devices.values() for period in device.grid_periods()]
         return common_part([*periods, self.feeder_period_s()] if self.feeder else periods)
 
     def step_s(self) -> Fraction:

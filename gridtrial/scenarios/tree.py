@@ -39,6 +39,8 @@ class Node:
         return child.nearest(keys[1:]) if child else self
 
     def problem(self, keys: Keys, message: str) -> str:
+        if keys[-1:] == (0,) and not isinstance(self.nearest(keys[:-1]).value, list):
+            keys = keys[:-1]  # One value stood for a list of one.
         where = ".".join(map(str, keys))
         return f"{self.nearest(keys).place}: {where}{': ' if where else ''}{message}"
 

@@ -11,11 +11,10 @@ from filelock import FileLock, Timeout
 from gridtrial.core.errors import InputError
 from gridtrial.core.files import replacing, write_json
 from gridtrial.results.folder import versions
-from gridtrial.results.sources import STUDY_MANIFEST, STUDY_RUNS
+from gridtrial.results.sources import STUDY_FORMAT, STUDY_MANIFEST, STUDY_RUNS
 from gridtrial.studies.loading import CheckedStudy, Inputs
 from gridtrial.studies.study import (
     BOUNDARIES,
-    FORMAT_VERSION,
     JOURNAL,
     REPORT,
     TABLE,
@@ -35,7 +34,7 @@ class StudyFolder:
         self.path = out or DEFAULT_PARENT / study.name
         self.entries: dict[int, Entry] = {}
         self.manifest: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
+            "format_version": STUDY_FORMAT,
             "name": study.name,
             "status": "interrupted",
             "fingerprint": fingerprint,

@@ -77,8 +77,9 @@ class CheckedStudy:
         """A whole mapping is set before any key inside it, and whatever is removed goes last."""
         changes = sorted(point.changes, key=lambda change: (change[1].value is None, change[0].count(".")))
         tree = self._scenario
-        for key, value in [*changes, ("seed", from_python(point.seed, "seed"))]:
-            tree = override(tree, key, value)
+        for keys, value in [*changes, ("seed", from_python(point.seed, "seed"))]:
+            for key in keys.split(","):  # Several keys can move as one.
+                tree = override(tree, key.strip(), value)
         return tree
 
     def _inputs_of(self, tree: Node, data: dict[str, Any], always_check: bool = False) -> Inputs:

@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gridtrial.core.errors import InputError
-from gridtrial.results.run import Run, frame_of, read_manifest
-from gridtrial.results.sources import STUDY_MANIFEST, STUDY_RUNS
+from gridtrial.results.run import Run, frame_of
+from gridtrial.results.sources import STUDY_RUNS, require_finished, study_manifest
 from gridtrial.studies.patches import patched
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
 JOURNAL, TABLE, BOUNDARIES, REPORT = "runs.jsonl", "study.parquet", "boundaries.json", "report.html"
 
 
@@ -56,9 +55,7 @@ class Study:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
-        self.manifest = read_manifest(
-            Path(folder), STUDY_MANIFEST, "a study's folder", FORMAT_VERSION, "study"
-        )
+        self.manifest = study_manifest(Path(folder))
 
     def __repr__(self) -> str:
         return f"<Study {self.name}, {self.manifest['status']}, in {self.folder}>"
@@ -74,7 +71,7 @@ class Study:
     @cached_property
     def table(self) -> "pd.DataFrame":
         """A row for each run. `attrs["parameters"]` gives the varied columns, with their units."""
-        self.require_complete()
+        require_finished(self.folder, self.manifest)
         try:
             return frame_of(pq.read_table(self.folder / TABLE))
         except (OSError, pa.ArrowException) as error:
@@ -83,7 +80,7 @@ class Study:
     @cached_property
     def boundaries(self) -> list[dict[str, Any]]:
         """What its search found, for each variant and grid value."""
-        self.require_complete()
+        require_finished(self.folder, self.manifest)
         path = self.folder / BOUNDARIES
         return list(json.loads(path.read_bytes())) if path.exists() else []
 
@@ -99,9 +96,3 @@ class Study:
         if entries[number].patch is None:
             raise InputError(f"run {number} never started: {entries[number].cause}")
         return dict(patched(self.manifest["scenario"], entries[number].patch))
-
-    def require_complete(self) -> None:
-        if self.manifest["status"] != "complete":
-            raise InputError(
-                f"the study in {self.folder} is not finished: run the same command again to resume"
-            )

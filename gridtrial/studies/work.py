@@ -2,7 +2,7 @@
 
 import json
 import os
-from functools import cache
+import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ from gridtrial.core.files import replacing
 from gridtrial.orchestrator import execute
 from gridtrial.scenarios.loading import check_tree
 from gridtrial.scenarios.tree import from_python
+
+_thread = threading.local()
 
 
 class Result(NamedTuple):
@@ -30,16 +32,17 @@ def hold(name: str, files: dict[str, bytes]) -> tuple[str, dict[str, bytes]]:
     return name, files
 
 
-@cache
-def _home() -> "TemporaryDirectory[str]":
+def _home() -> Path:
     """Input files stay in one place, since a circuit is checked again wherever it is new."""
-    return TemporaryDirectory(prefix="gridtrial-")
+    if not hasattr(_thread, "home"):
+        _thread.home = TemporaryDirectory(prefix="gridtrial-")
+    return Path(_thread.home.name)
 
 
 def run_one(name: str, scenario: str, inputs: tuple[str, dict[str, bytes]], keep: str, code: str) -> Result:
     if code != code_digest():
         raise InputError("a worker has another version of gridtrial: install this one on every machine")
-    home = Path(_home().name)
+    home = _home()
     for file, content in inputs[1].items():
         if not (path := home / "inputs" / inputs[0] / file).exists():
             with replacing(path) as draft:

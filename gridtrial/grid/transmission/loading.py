@@ -38,10 +38,10 @@ def case_files(case: str, dynamics: str | None) -> tuple[Path, Path]:
     return Path(case), Path(dynamics)
 
 
-def load_case(case: str, dynamics: str | None = None) -> Case:
+def load_case(case: str, dynamics: str | None = None, load_scale: float = 1) -> Case:
     paths = case_files(case, dynamics)
     contents = [read_limited(path, MAX_FILE_BYTES) for path in paths]
-    key = [source_digest("grid"), version("pandapower"), paths[0].suffix]
+    key = [source_digest("grid"), version("pandapower"), paths[0].suffix, repr(float(load_scale))]
     key += [hashlib.sha256(content).hexdigest() for content in contents]
     cached = cache_dir() / "cases" / f"{hashlib.sha256(' '.join(key).encode()).hexdigest()}.npz"
     with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(cached, allow_pickle=False) as stored:
@@ -53,8 +53,9 @@ def load_case(case: str, dynamics: str | None = None) -> Case:
 
     # Only names and comments can be other than ASCII, and they are not used.
     network_text, dynamics_text = (content.decode("utf-8-sig", errors="replace") for content in contents)
-    flow, idle = solve_power_flow(paths[0], network_text)
+    flow, idle = solve_power_flow(paths[0], network_text, load_scale)
     tables = flow.tables | start_machines(flow, read_dyr(paths[1], dynamics_text), idle, paths[1])
-    with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
-        np.savez(draft, allow_pickle=False, **tables)
+    if round(load_scale, 2) == load_scale:  # A study's sampled points would never be asked for again.
+        with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
+            np.savez(draft, allow_pickle=False, **tables)
     return Case(tables)

@@ -26,7 +26,7 @@ BRANCH_ENDS = {
 NEGLIGIBLE_PU = 1e-7
 
 
-def solve_power_flow(path: Path, text: str) -> tuple[Case, set[tuple[int, str]]]:
+def solve_power_flow(path: Path, text: str, load_scale: float = 1) -> tuple[Case, set[tuple[int, str]]]:
     """The solved network, and the bus and id of each generator that is out of service.
 
     A reader gives a pandapower net with a `number` for each bus, and a `machine_id` for each row of
@@ -37,6 +37,9 @@ def solve_power_flow(path: Path, text: str) -> tuple[Case, set[tuple[int, str]]]
         net = READERS[path.suffix.lower()](path, text)
         if len(net.bus) > MAX_BUSES:
             raise InputError(f"{path}: has {len(net.bus)} buses, and the limit is {MAX_BUSES}")
+        net.load[["p_mw", "q_mvar"]] *= load_scale
+        for kind in ("gen", "sgen"):
+            net[kind]["p_mw"] *= load_scale
         try:
             # Compiling pandapower's numba path takes longer than the solve.
             pp.runpp(net, numba=False, tolerance_mva=1e-9, max_iteration=50, **net.get("start", {}))

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from gridtrial.core.errors import listed
 from gridtrial.core.settings import Settings, refers_to
-from gridtrial.core.units import Count, Hertz, Period, Seconds, Share
+from gridtrial.core.units import Count, Hertz, Period, PerUnit, Seconds, Share
 
 
 def _no_bus(bus: int, buses: Collection[int]) -> str:
@@ -80,6 +80,8 @@ class Transmission(Settings):
     """A bundled name (wscc9), or a PSS/E .raw, MATPOWER .m or pandapower .json file."""
     dynamics: Annotated[str, BeforeValidator(str)] | None = None
     """A PSS/E .dyr file. A bundled case has its own."""
+    load_scale: Annotated[PerUnit, Field(gt=0, le=10)] = 1
+    """Multiplies every load, and every generator's active power, before the power flow is solved."""
     loads: Loads = Field(default_factory=Loads)
     protection: Annotated[Protection, BeforeValidator(_switch, json_schema_input_type=Protection | bool)] = (
         Field(default_factory=Protection)

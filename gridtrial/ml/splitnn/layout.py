@@ -14,6 +14,7 @@ from gridtrial.core.errors import InputError, listed, suggest
 from gridtrial.ml.splitnn.card import MAX_CLASSES, MAX_CLIENTS, MAX_COLUMNS, NORMAL
 from gridtrial.ml.splitnn.samples import Samples
 from gridtrial.ml.splitnn.scaling import Array
+from gridtrial.ml.splits import BLOCKS, LEAST_GROUPS
 from gridtrial.ml.tables import Table
 
 LABELS = {"binary": "label_attack", "location": "label_location", "type": "label_type"}
@@ -22,7 +23,6 @@ USUAL_GROUPS = ("run", "run_id", "group", "day")
 NORMAL_WORDS = (NORMAL, "normal", "benign", "natural", "no attack", "no_attack", "false", "no", "0")
 NO_CLASS = ("", "several")
 SPLITS = ("runs", "days", "blocks")
-LEAST_GROUPS, BLOCKS = 3, 20
 GAP_PERIODS = 3  # After a longer gap, what went before is no guide.
 
 ClientMap = Mapping[str, str | Sequence[str]]

@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridtrial.core.errors import InputError, listed
-from gridtrial.core.seeds import stream
 from gridtrial.ml.splitnn.scaling import Array, Scaler
+from gridtrial.ml.splits import hold_out
 
-HELD_OUT = {"validation": 0.1, "test": 0.25}
-SPLIT_TRIES = 100
 NO_ROW = -1
 
 
@@ -62,12 +60,8 @@ def split_groups(samples: Samples, names: Sequence[str], unit: str, seed: int) -
     count, known = samples.groups.max() + 1, samples.classes >= 0
     has = np.zeros((count, len(names)), bool)
     has[samples.groups[known], samples.classes[known]] = True
-    ends = np.cumsum([max(round(share * count), 1) for share in HELD_OUT.values()])
-    random = stream(seed, "split")
-    for _ in range(SPLIT_TRIES):
-        parts = np.split(random.permutation(count), ends)
-        if all(has[part].any(0).all() for part in parts):
-            return dict(zip([*HELD_OUT, "training"], map(np.sort, parts), strict=True))
+    if parts := hold_out(has, seed):
+        return parts
     found = listed(f"'{name}' in {n}" for name, n in zip(names, has.sum(0), strict=True))
     raise InputError(
         f"training, validation and test each need their own {unit} with every class, "

@@ -17,7 +17,16 @@ from gridtrial.results.run import Run
 MAX_STORY = 300
 MAX_MARKS = 30
 DISTURBANCES = ("generator_tripped", "line_tripped", "fault_applied")
-MARKED = (*DISTURBANCES, "rule_added", "load_shed", "blackout", "curve_changed", "alarm_raised")
+MARKED = (
+    *DISTURBANCES,
+    "rule_added",
+    "link_cut",
+    "rerouted",
+    "load_shed",
+    "blackout",
+    "curve_changed",
+    "alarm_raised",
+)
 MINOR = ("retransmitted", "packet_dropped", "command_repeated", "no_effect")
 
 

@@ -1,0 +1,41 @@
+"""Cutting links."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from gridtrial.core.errors import listed
+from gridtrial.core.events import LastingEvent
+from gridtrial.core.marks import Mark
+from gridtrial.core.settings import ONE_OR_MORE, Name, refers_to
+from gridtrial.network.events import NetworkEvent
+
+if TYPE_CHECKING:
+    from gridtrial.network.simulator import Simulator
+
+
+class CutLink(NetworkEvent, LastingEvent):
+    """Links lose every packet, both ways.
+
+    Routes go around them after `network.reroute_after`, if they can.
+    """
+
+    do: Literal["cut_link"] = "cut_link"
+    link: Annotated[list[Annotated[Name, refers_to("link")]], Field(min_length=1), ONE_OR_MORE]
+    """By name: one or several."""
+    hostile: bool = True
+    """False labels it as a benign failure."""
+
+    def start(self, network: "Simulator", source: str) -> None:
+        for name in self.link:
+            network.routing.set_cut(name, True)
+        network.marks.add(Mark(source, self.do, self.hostile, location="network")).touch()
+        network.tell(source, "attack_started" if self.hostile else "link_cut", f"cut: {listed(self.link)}")
+
+    def stop(self, network: "Simulator", source: str) -> None:
+        for name in self.link:
+            network.routing.set_cut(name, False)
+        network.marks.end(source)
+        network.tell(
+            source, "attack_ended" if self.hostile else "link_mended", f"mended: {listed(self.link)}"
+        )

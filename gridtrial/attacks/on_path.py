@@ -1,0 +1,128 @@
+"""A compromised node delays, drops or replays the devices' packets that pass it."""
+
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from gridtrial.core.clock import ns
+from gridtrial.core.events import LastingEvent
+from gridtrial.core.marks import Mark
+from gridtrial.core.seeds import stream
+from gridtrial.core.units import Period, Share
+from gridtrial.network.address import Address
+from gridtrial.network.events import NetworkEvent
+from gridtrial.network.interception import Later, Tap
+from gridtrial.network.settings import Match, Node
+from gridtrial.protocols import c37118
+from gridtrial.protocols.framing import FrameError
+
+if TYPE_CHECKING:
+    from gridtrial.network.simulator import Simulator
+
+MAX_HOLD_S = 600
+
+
+class OnPath(NetworkEvent, LastingEvent, Match):
+    do: str
+    via: Node
+    """The compromised router, or the receiving host."""
+    share: Share = 1
+    """The chance that it picks each packet that fits."""
+
+    def meddler(self, network: "Simulator", source: str) -> Tap:
+        """What is done to each packet that is picked."""
+        raise NotImplementedError
+
+    def start(self, network: "Simulator", source: str) -> None:
+        mark = network.marks.add(Mark(source, self.do, hostile=True, location="network"))
+        meddle, random = self.meddler(network, source), stream(network.seed, f"events.{source}")
+
+        def tap(address: Address, payload: Any) -> Any:
+            if not self.fits(address) or random.random() >= self.share:
+                return payload
+            result = meddle(address, payload)
+            mark.touch(result is not payload)
+            return result
+
+        network.intercept(self.via, source, tap)
+        network.tell(
+            source, "attack_started", f"{self.via} starts to {self._verb} packets: {Match.__str__(self)}"
+        )
+
+    def stop(self, network: "Simulator", source: str) -> None:
+        network.stop_intercepting(self.via, source)
+        network.marks.end(source)
+        network.tell(source, "attack_ended", f"{self.via} no longer {self._verb}s packets")
+
+    @property
+    def _verb(self) -> str:
+        return self.do.partition("_")[0]
+
+
+class DropPackets(OnPath):
+    """A node on the path destroys the packets that fit."""
+
+    do: Literal["drop_packets"] = "drop_packets"
+
+    def meddler(self, network: "Simulator", source: str) -> Tap:
+        return lambda address, payload: None
+
+
+class DelayPackets(OnPath):
+    """A node on the path holds up the packets that fit."""
+
+    do: Literal["delay_packets"] = "delay_packets"
+    by: Annotated[Period, Field(le=MAX_HOLD_S)]
+    """How long it holds each."""
+
+    def meddler(self, network: "Simulator", source: str) -> Tap:
+        return lambda address, payload: Later(payload, ns(self.by))
+
+
+class ReplayPackets(OnPath):
+    """A node on the path swaps each packet that fits for an earlier one of its flow, in a loop."""
+
+    do: Literal["replay_packets"] = "replay_packets"
+    age: Annotated[Period, Field(le=MAX_HOLD_S)] = 1
+    """How much earlier.
+
+    It records from the start of the run, and lets a packet pass if it has none so old.
+    """
+    restamp: bool = True
+    """Whether an old C37.118 frame gets the new one's timestamp. Without it, a PDC throws the frame away."""
+
+    def prepare(self, network: "Simulator", source: str, devices: Any) -> None:
+        network.intercept(self.via, f"{source}/tape", _Tape(self, network))
+
+    def meddler(self, network: "Simulator", source: str) -> Tap:
+        tape = network.taps_at(self.via)[f"{source}/tape"]
+        assert isinstance(tape, _Tape)
+        return tape.play
+
+
+class _Tape:
+    def __init__(self, attack: ReplayPackets, network: "Simulator") -> None:
+        self._attack, self._clock, self._age_ns = attack, network.clock, ns(attack.age)
+        self._heard: dict[Address, deque[tuple[int, Any]]] = defaultdict(deque)
+
+    def __call__(self, address: Address, payload: Any) -> Any:
+        if self._attack.fits(address):
+            heard = self._heard[address]
+            heard.append((self._clock.now_ns, payload))
+            while len(heard) > 1 and heard[1][0] <= self._clock.now_ns - self._age_ns:
+                heard.popleft()
+        return payload
+
+    def play(self, address: Address, payload: Any) -> Any:
+        heard = self._heard[address]
+        if heard[0][0] > self._clock.now_ns - self._age_ns:
+            return payload
+        old = heard[0][1]
+        heard[-1] = self._clock.now_ns, old  # So that the loop never runs into what it hides.
+        if self._attack.restamp and isinstance(payload, bytes):
+            with suppress(FrameError):
+                live, frame = c37118.decode(payload), c37118.decode(old)
+                return c37118.encode(*live._replace(body=frame.body)) if frame.kind == live.kind else payload
+        return old

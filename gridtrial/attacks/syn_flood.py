@@ -1,0 +1,88 @@
+"""Denial of service by filling a table of connections with ones that are never completed."""
+
+from itertools import count
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import model_validator
+
+from gridtrial.attacks.flood import Senders
+from gridtrial.core.clock import ns
+from gridtrial.core.errors import listed
+from gridtrial.core.events import LastingEvent
+from gridtrial.core.marks import Mark
+from gridtrial.core.seeds import stream
+from gridtrial.core.units import Rate, TrafficRate
+from gridtrial.network.address import TCP, Address
+from gridtrial.network.events import NetworkEvent
+from gridtrial.network.settings import MIN_PACKET_BYTES, Port
+from gridtrial.protocols import dnp3
+
+if TYPE_CHECKING:
+    from gridtrial.network.simulator import Simulator
+
+MAX_SYNS_PER_S = 50_000
+SOURCE_PORTS = range(32768, 49151)  # Below those of the hosts' own connections.
+
+
+class SynFlood(Senders, NetworkEvent, LastingEvent):
+    """Opens TCP connections and never answers.
+
+    A real host that it poses as resets them, which frees the table.
+    """
+
+    do: Literal["syn_flood"] = "syn_flood"
+    rate: Rate = TrafficRate(100, in_packets=True)
+    """To each target. The gaps are random."""
+    port: Port = dnp3.PORT
+    """The destination port."""
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if not 1e-3 <= self._per_second() <= MAX_SYNS_PER_S:
+            raise ValueError(
+                f"give a rate above zero, and at most {MAX_SYNS_PER_S:,} packets/s in all: "
+                "a flood can have more"
+            )
+        return self
+
+    def routes(self) -> list[tuple[str, str]]:
+        return super().routes() + [(target, host) for target in self.targets for host in self.spoof or []]
+
+    def start(self, network: "Simulator", source: str) -> None:
+        from gridtrial.network.tcp import SYN, Segment
+
+        mark = network.marks.add(Mark(source, self.do, hostile=True, location="network", sends=True))
+        random, numbers = stream(network.seed, f"events.{source}"), count()
+        routes = [
+            (origin, claim, target)
+            for origin in self.source
+            for target in self.targets
+            for claim in self.claims or [origin]
+        ]
+        for origin in self.source:
+            network.hosts[origin].deaf_to.update(SOURCE_PORTS)
+
+        def send() -> None:
+            if mark.over:
+                return
+            turn, route = divmod(next(numbers), len(routes))
+            origin, claim, target = routes[route]
+            channel = network.channel(
+                Address(claim, target, TCP, SOURCE_PORTS[turn % len(SOURCE_PORTS)], self.port), origin
+            )
+            channel.mark = mark
+            mark.touch()
+            network.send(channel, Segment(SYN, 0, 0), MIN_PACKET_BYTES)
+            network.clock.after(ns(random.exponential(1 / self._per_second())), send)
+
+        network.tell(
+            source, "attack_started", f"{self.who} sends SYNs to {listed(self.targets)} at {self.rate}"
+        )
+        send()
+
+    def stop(self, network: "Simulator", source: str) -> None:
+        network.marks.end(source)
+        network.tell(source, "attack_ended", f"{listed(self.source)} stops sending SYNs")
+
+    def _per_second(self) -> float:
+        return self.rate.packets_per_second(MIN_PACKET_BYTES) * len(self.targets)

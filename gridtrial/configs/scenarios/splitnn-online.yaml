@@ -1,0 +1,20 @@
+description: A SplitNN watches volt-watt control across the network, and an area that it names goes to local control.
+extends: voltwatt-episodes
+# The model was trained on seeds up to 300.
+seed: 1001
+
+feeder:
+  # At this load the voltages stay in their band unless they are attacked.
+  start: 2024-07-01 05:00
+
+devices:
+  detector:
+    type: splitnn
+    model: voltwatt-location
+    host: control_centre
+    clients: {area1: site_675, area2: site_646, area3: site_611}
+
+events:
+  isolate_1: {when: {alarm: detector, says: area1, repeat: true}, lasts: 6 min, do: local_control, area: area1}
+  isolate_2: {when: {alarm: detector, says: area2, repeat: true}, lasts: 6 min, do: local_control, area: area2}
+  isolate_3: {when: {alarm: detector, says: area3, repeat: true}, lasts: 6 min, do: local_control, area: area3}

@@ -1,0 +1,1 @@
+"""Data sets to publish: their splits, files, card and audit."""

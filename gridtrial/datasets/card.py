@@ -1,0 +1,79 @@
+"""The data card: as values for dataset.json, and as Markdown."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, PackageLoader
+
+from gridtrial.core.files import replacing
+from gridtrial.datasets.glossary import describe
+from gridtrial.datasets.plan import Plan
+from gridtrial.results.run import Run
+
+
+def facts(plan: Plan, files: dict[str, str]) -> dict[str, Any]:
+    topologies: dict[str, dict[str, Any]] = {}
+    for number, run in zip(plan.numbers, plan.runs, strict=True):
+        topology = _topology(run)
+        topologies.setdefault(json.dumps(topology), topology | {"runs": []})["runs"].append(number)
+    splits = {}
+    for split, file in files.items():
+        own = [at for at, name in enumerate(plan.splits) if name == split]
+        sizes = {"file": file, "runs": len(own), "rows": sum(plan.rows[at] for at in own)}
+        splits[split] = sizes | {
+            "seeds": sorted({plan.runs[at].manifest["seed"] for at in own}),
+            "classes": plan.balance(split),
+        }
+    return {
+        "split_by": plan.split_by,
+        "splits": splits,
+        "columns": {
+            name: dict(zip(("unit", "meaning"), describe(name), strict=True), owner=plan.owners.get(name, ""))
+            for name in plan.schema.names
+        },
+        "topologies": list(topologies.values()),
+        "versions": list(
+            {json.dumps(run.manifest["versions"]): run.manifest["versions"] for run in plan.runs}.values()
+        ),
+    }
+
+
+def _topology(run: Run) -> dict[str, Any]:
+    scenario = yaml.load((run.folder / "scenario.yaml").read_bytes(), yaml.CBaseLoader)
+    network, hashes = scenario.get("network", {}), run.manifest["input_sha256"]
+    grids = {
+        "transmission case": scenario.get("transmission", {}).get("case"),
+        "feeder circuit": scenario.get("feeder", {}).get("circuit"),
+    }
+    return {
+        "grids": {
+            kind: f"{Path(file).suffix} file with SHA-256 {hashes.get(file)}"
+            for kind, file in grids.items()
+            if file
+        },
+        "buses": sum(name.startswith("v_bus") for name in run.columns("truth/transmission")),
+        "areas": scenario.get("feeder", {}).get("areas", {}),
+        "hosts": network.get("hosts", []),
+        "routers": network.get("routers", []),
+        "links": {
+            name: [*link["between"], float(link["bandwidth"]) / 1e6, 1e3 * float(link["delay"])]
+            for name, link in network.get("links", {}).items()
+        },
+        "devices": {name: device["type"] for name, device in scenario.get("devices", {}).items()},
+    }
+
+
+def write_markdown(card: dict[str, Any], path: Path) -> None:
+    pages = Environment(
+        loader=PackageLoader(__package__), finalize=_plain, trim_blocks=True, lstrip_blocks=True
+    )
+    with replacing(path) as draft:
+        draft.write_text(pages.get_template("card.md").render(card), encoding="utf-8")
+
+
+def _plain(value: Any) -> str:
+    """Users' text stays text, and on its line."""
+    return re.sub(r"([\\`*\[\]<>|#&~]|\b_|_\b)", r"\\\1", " ".join(str(value).split()))

@@ -1,0 +1,102 @@
+"""An intrusion detection system that sees only traffic, and blocks a source that sends too much."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gridtrial.core.clock import ns
+from gridtrial.core.settings import ONE_OR_MORE
+from gridtrial.core.units import Period, Rate, Seconds, TrafficRate
+from gridtrial.devices.base import Device, Devices, DeviceSettings, World
+from gridtrial.network.events import AddRule
+from gridtrial.network.settings import Host, Node, Rule
+
+VERDICT = "flood"
+
+
+class Ids(DeviceSettings):
+    """Counts what reaches a node from each claimed source, and blocks one that sends too much."""
+
+    detects = ("flood", "syn_flood")
+
+    type: Literal["ids"] = "ids"
+    host: Node
+    """The router or host whose arriving packets it counts, ahead of any firewall there."""
+    threshold: Rate = TrafficRate(1000, in_packets=True)
+    """From one source, in packets/s or bit/s. Made-up addresses never repeat, so they never reach it."""
+    window: Annotated[Period, Field(ge=1e-3)] = 0.1
+    """It judges the mean rate of each window, at the window's end."""
+    delay: Seconds = 0.1
+    """From its alarm to the rule being in place."""
+    firewall: Node | None = None
+    """Where it puts its rules. The default is its own node."""
+    block_for: Period | None = None
+    """How long a rule stays. The default is for good."""
+    trusted: Annotated[list[Host], ONE_OR_MORE] = []
+    """Sources that it never blocks."""
+
+    def build(self, name: str, world: World) -> Device:
+        return _Sensor(name, self, world)
+
+    def claims(self) -> list[str]:
+        return [f"the traffic counts of {self.host}"]
+
+    def alarms(self) -> list[str]:
+        return [VERDICT]
+
+    def alarm_grace_s(self) -> float:
+        return 2 * self.window
+
+    def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
+        if not self.threshold.per_second:
+            yield "threshold", "it would block every source: raise it"
+
+
+class _Sensor(Device):
+    def __init__(self, name: str, settings: Ids, world: World) -> None:
+        super().__init__(name, world)
+        self._settings, self._network = settings, next(iter(world.hosts.values())).network
+        self._take = self._network.watch(settings.host)
+        self._blocking: set[str] = set()
+        self._blocked: list[str] = []
+
+    def start(self) -> None:
+        self.clock.after(ns(self._settings.window), self._judge)
+
+    def summary(self) -> dict[str, Any]:
+        return {"blocked": list(dict.fromkeys(self._blocked))}
+
+    def _judge(self) -> None:
+        settings, hosts = self._settings, self._network.settings.hosts
+        seen = self._take()[: len(hosts)]
+        rates = (seen["packets"] if settings.threshold.in_packets else 8 * seen["bytes"]) / settings.window
+        for number in np.flatnonzero(rates > settings.threshold.per_second):
+            if (source := hosts[number]) in settings.trusted:
+                continue
+            self.world.alarm(self.name, VERDICT, source not in self._blocking)
+            if source not in self._blocking:
+                self._blocking.add(source)
+                rate = TrafficRate(float(f"{rates[number]:.3g}"), settings.threshold.in_packets)
+                self.tell("alarm_raised", f"{self.name} sees {rate} from {source}")
+                self.clock.after(ns(settings.delay), partial(self._block, source))
+        self.start()
+
+    def _block(self, source: str) -> None:
+        settings = self._settings
+        # No name that a scenario gives has a space.
+        rule = Rule(action="deny", source=[source]).model_copy(
+            update={"name": f"{self.name} blocks {source}"}
+        )
+        event = AddRule(at=0, firewall=settings.firewall or settings.host, rule=rule)
+        event.start(self._network, self.name)
+        self._blocked.append(source)
+
+        def lift() -> None:
+            event.stop(self._network, self.name)
+            self._blocking.remove(source)
+
+        if settings.block_for:
+            self.clock.after(ns(settings.block_for), lift)

@@ -1,0 +1,161 @@
+"""The SplitNN's parts, against the paper's equations and against independent tools."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+from torch.nn.functional import cross_entropy
+
+from gridtrial.ml.scores import balanced_rows, scores
+from gridtrial.ml.splitnn import adversary
+from gridtrial.ml.splitnn.design import POOLINGS, preset
+from gridtrial.ml.splitnn.evaluation import cases, climb_gradient
+from gridtrial.ml.splitnn.inference import activations_of, everyone
+from gridtrial.ml.splitnn.network import SplitNN
+from gridtrial.ml.splitnn.pooling import POOLS
+from gridtrial.ml.splitnn.samples import Samples, split_groups
+from gridtrial.ml.splitnn.scaling import Scaler
+from gridtrial.ml.splitnn.training import Schedule, backward_across_cut
+from gridtrial.protocols import activations
+from gridtrial.protocols.framing import FrameError
+
+SIZES = (5, 3, 4, 2)
+
+
+def network_and_features(pooling):
+    random = torch.Generator().manual_seed(1)
+    features = [torch.randn(7, 3, size, generator=random) for size in SIZES]
+    return SplitNN(SIZES, 4, preset("location", pooling), seed=1), features
+
+
+@pytest.mark.parametrize("pooling", POOLINGS)
+def test_split_training_gives_the_gradients_of_the_joined_network(pooling):
+    (network, features), truth = network_and_features(pooling), torch.arange(21) % 4
+    arrived = torch.rand(4, 21, generator=torch.Generator().manual_seed(2)) < 0.7
+
+    def loss_of(received):
+        return cross_entropy(network.centre.forward(received, arrived), truth)
+
+    joined = loss_of(torch.stack(network.activations(features, [None] * 4)[0]))
+    expected = torch.autograd.grad(joined, list(network.parameters()))
+    backward_across_cut(network.activations(features, [None] * 4)[0], loss_of)
+    for parameter, gradient in zip(network.parameters(), expected, strict=True):
+        assert gradient.abs().max() > 0
+        torch.testing.assert_close(parameter.grad, gradient)
+
+
+@pytest.mark.parametrize(
+    ("pooling", "rule"), [("avg", np.mean), ("max", np.max), ("sum", np.sum), ("product", np.prod)]
+)
+def test_pooling_is_over_the_clients_that_arrived(pooling, rule):
+    values = torch.randn(3, 1, 6, generator=torch.Generator().manual_seed(1))
+    pooled = POOLS[pooling](values, torch.tensor([True, False, True])[:, None, None])
+    assert pooled.numpy() == pytest.approx(rule(values.numpy()[[0, 2]], axis=0))
+
+
+@pytest.mark.parametrize("pooling", POOLINGS)
+def test_a_missing_client_has_no_say_and_none_at_all_is_allowed(pooling):
+    values, arrived = (
+        torch.ones(3, 2, 6),
+        torch.tensor([[True, False], [False, False], [True, False]])[..., None],
+    )
+    pooled = POOLS[pooling](values, arrived)
+    assert pooled.isfinite().all() and torch.equal(
+        pooled, POOLS[pooling](values.where(arrived, torch.nan), arrived)
+    )
+
+
+def test_the_rate_halves_after_3_bad_epochs_down_to_the_least_and_training_ends_after_15():
+    schedule = Schedule(8e-7)
+    assert schedule.improved(1.0)
+    while not schedule.over:
+        assert not schedule.improved(1.0)
+    rates = [epoch["learning_rate"] for epoch in schedule.history[1:]]
+    assert rates == [8e-7] * 3 + [4e-7] * 3 + [2e-7] * 3 + [1e-7] * 6
+
+
+def test_table_ii_is_bundled():
+    design = preset("location", "max")
+    assert (design.local_layers, design.local_width, design.global_layers, design.global_width) == (
+        3,
+        91,
+        1,
+        111,
+    )
+    assert design.learning_rate == 8.885e-3
+
+
+def test_injection_and_replay_are_equations_6_and_7():
+    random = np.random.default_rng(1)
+    heard, now = random.normal(size=(50, 6)), np.arange(50)
+    assert (adversary.inject(heard, now, random) == heard.max(0)).all()
+    sources = [heard.tolist().index(row) for row in adversary.replay(heard, now, random).tolist()]
+    assert (sources != now).all() and len(set(sources)) > 20
+    assert cases(3) == [(0,), (1,), (2,), (0, 1), (0, 2), (1, 2)]
+
+
+def test_the_gradient_attack_raises_the_loss_within_the_real_range_of_its_targets_alone():
+    network, features = network_and_features("avg")
+    sent, truth = torch.stack(network.activations(features, [None] * 4)[0]).detach(), torch.arange(21) % 4
+    forged = climb_gradient(network, sent, torch.arange(21), truth, [1])
+    assert torch.equal(forged[[0, 2, 3]], sent[[0, 2, 3]])
+    assert (forged[1] >= sent[1].amin(0)).all() and (forged[1] <= sent[1].amax(0)).all()
+    before, after = (
+        cross_entropy(network.centre.forward(each, everyone(sent)), truth) for each in (sent, forged)
+    )
+    assert after > before
+
+
+def test_an_activation_depends_on_no_later_row_no_other_run_and_no_other_client():
+    random, first = np.random.default_rng(1), np.arange(200) % 100 == 0
+    values = [random.normal(size=(200, size)) for size in (4, 3)]
+    scalers = [Scaler.fit(own, first) for own in values]
+
+    def sent():
+        features = Samples(values, np.zeros(200, int), first, np.arange(200) // 100).scaled(scalers)
+        network = SplitNN([own.shape[1] for own in features.values], 2, preset("binary", "avg"), seed=1)
+        return activations_of(network, features)
+
+    before = sent()
+    values[0][60:100] += 5
+    changed = (sent() != before).any(2)
+    assert changed[0].nonzero().flatten().tolist() == list(range(60, 100)) and not changed[1].any()
+
+
+@given(st.integers(3, 60), st.integers(0, 100))
+def test_each_run_is_in_exactly_one_part_of_the_split(runs, seed):
+    samples = Samples([], np.arange(2 * runs) % 2, np.ones(2 * runs, bool), np.arange(2 * runs) // 2)
+    parts = split_groups(samples, ["none", "attack"], "runs", seed)
+    assert sorted(np.concatenate(list(parts.values()))) == list(range(runs)) and all(map(len, parts.values()))
+
+
+@given(st.integers(2, 5), st.integers(0, 100))
+def test_scores_agree_with_scikit_learn_on_balanced_rows(count, seed):
+    random = np.random.default_rng(seed)
+    truth = np.append(random.integers(-1, count, 200), range(count))
+    truth = truth[balanced_rows(truth, random)]
+    said = np.where(random.random(len(truth)) < 0.6, truth, random.integers(count, size=len(truth)))
+    ours, average = scores(truth, said, count), "binary" if count == 2 else "macro"
+    assert len(set(np.bincount(truth))) == 1
+    assert ours["confusion"] == metrics.confusion_matrix(truth, said).tolist()
+    assert ours["precision"] == pytest.approx(metrics.precision_score(truth, said, average=average))
+    assert ours["f1"] == pytest.approx(metrics.f1_score(truth, said, average=average))
+
+
+@given(
+    st.integers(0, 65535),
+    st.integers(0, 2**32 - 1),
+    st.tuples(*[st.floats(width=32, allow_nan=False)] * 6),
+    st.data(),
+)
+def test_a_datagram_comes_back_whole_and_any_change_fails_its_tag(client, sample, values, data):
+    message = activations.Message(client, sample, values)
+    sent = activations.encode(message, b"key")
+    assert activations.decode(sent) == message and activations.is_authentic(sent, b"key")
+    changed = bytearray(sent)
+    changed[data.draw(st.integers(0, len(sent) - 1))] ^= 1 << data.draw(st.integers(0, 7))
+    assert not activations.is_authentic(bytes(changed), b"key")
+    with pytest.raises(FrameError):
+        activations.decode(sent[:-1])

@@ -1,0 +1,105 @@
+"""The SplitNN in the loop, and its reproduction."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import problems, times
+
+import gridtrial
+from gridtrial.reproductions import splitnn as reproduction
+
+WATCH_ONLY = {"duration": "30 min"} | {f"events.isolate_{number}": None for number in (1, 2, 3)}
+ON_AREA_1 = {"at": 300, "lasts": 300, "via": "gateway", "detector": "detector", "clients": "area1"}
+
+
+def test_on_a_clean_network_online_predictions_equal_offline_ones(run):
+    dataset = run("splitnn-online", WATCH_ONLY).dataset
+    offline = gridtrial.open_model("voltwatt-location").predict(dataset)
+    assert (
+        dataset.ml_detector_class.tolist() == offline.predicted.tolist() and offline.predicted.nunique() > 1
+    )
+    np.testing.assert_allclose(
+        dataset.ml_detector_probability, offline.filter(like="p_").max(axis=1), atol=1e-5
+    )
+
+
+def test_processes_give_the_same_verdicts(run):
+    changes = WATCH_ONLY | {"duration": "5 min"}
+    assert run("splitnn-online", changes, processes=True).dataset.equals(
+        run("splitnn-online", changes).dataset
+    )
+
+
+def test_alarms_isolate_the_area_and_the_gain_is_that_over_a_run_without_them(run):
+    result = run("splitnn-online")
+    unanswered = run("splitnn-online", WATCH_ONLY | {"duration": "4 h"}).summary["violation_minutes"]
+    summary, found = result.summary, result.summary["detection"]["detector"]
+    assert summary["violation_minutes_avoided"] == pytest.approx(unanswered - summary["violation_minutes"])
+    assert found["attacks_detected"] == found["attacks"] == len(times(result, "attack_started"))
+    # Two verdicts in a row, 10 s apart, each 105 ms after its sample.
+    assert 10.105 < found["detection_delay_s"] < 60
+    assert (
+        times(result, "local_control")[0] == times(result, "alarm_raised")[0]
+        and summary["violation_minutes_avoided"] > 0
+    )
+
+
+@pytest.mark.parametrize("freshness", [True, False])
+@pytest.mark.parametrize("attack", ["drop", "inject", "replay"])
+def test_forged_activations_are_pooled_only_without_freshness(run, attack, freshness):
+    changes = {
+        "duration": 900,
+        "devices.detector.freshness": freshness,
+        "events.x": ON_AREA_1 | {"do": f"{attack}_activations"},
+    }
+    dataset = run("splitnn-online", WATCH_ONLY | changes).dataset
+    attacked = dataset.label_adversarial != "none"
+    assert attacked.sum() == 30 and (dataset.ml_detector_clients[~attacked] == 3).all()
+    assert (dataset.ml_detector_clients[attacked] == (2 if freshness or attack == "drop" else 3)).all()
+
+
+def test_a_flood_drops_clients_by_itself(run):
+    flood = {
+        "at": 95,
+        "lasts": 50,
+        "do": "flood",
+        "source": "site_611",
+        "targets": "control_centre",
+        "rate": "5 Mbit/s",
+    }
+    dataset = run("splitnn-online", WATCH_ONLY | {"duration": 200, "events.flood": flood}).dataset
+    assert dataset.ml_detector_clients.tolist() == [3] * 10 + [2] * 5 + [3] * 5
+
+
+def test_a_scenario_that_does_not_fit_its_model_is_refused():
+    assert "trained on rows 10 s apart" in problems("splitnn-online", {"devices.detector.period": 20})
+    assert "needs 'phys_area3_v_684_1_pu'" in problems("splitnn-online", {"feeder.areas.area3": [611]})
+    assert "never says 'area4'" in problems("splitnn-online", {"events.isolate_1.when.says": "area4"})
+
+
+def test_the_reproduction_writes_table_iii_beside_the_papers(tmp_path, monkeypatch):
+    monkeypatch.setattr(reproduction, "QUICK", reproduction.Size(runs=8, seeds=1, epochs=2))
+    made = gridtrial.reproduce("splitnn", out=tmp_path, quick=True)
+    table = pd.read_csv(tmp_path / "table3.csv")
+    assert list(table) == [
+        "task",
+        "pooling",
+        "attack",
+        "targets",
+        "accuracy",
+        "precision",
+        "f1",
+        "ms_per_sample",
+    ]
+    assert len(table) == 3 * 3 * 7 and set(table.attack) == {"none", "dos", "adi", "replay"}
+    cases = pd.read_csv(tmp_path / "cases.csv").query(
+        "task == 'type' and pooling == 'max' and attack == 'dos' and not freshness"
+    )
+    cell = table.query(
+        "task == 'type' and pooling == 'max' and attack == 'dos' and targets == 2"
+    ).accuracy.item()
+    assert cell == pytest.approx(cases[cases.case > 3].accuracy.mean(), abs=1e-5)
+    page = made.report.read_text()
+    assert "0.9878" in page and "Figure 11" in page and "Our data are not the paper" in page
+    # Two epochs on eight runs cannot have met the goals.
+    assert not made.findings[0].holds

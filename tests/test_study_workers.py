@@ -1,0 +1,168 @@
+"""Studies on Dask: the same table wherever they run, and whatever happens on the way."""
+
+import errno
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from conftest import CASES, COMMAND
+
+import gridtrial
+from gridtrial.studies.folder import StudyFolder
+
+STUDY = """
+scenario: sps-dos
+set: {duration: 6, events.flood.at: 0.5, events.trip.at: 1,
+      transmission.case: mine.raw, transmission.dynamics: mine.dyr}
+grid:
+  events.flood.rate: [1 Mbit/s, 30 Mbit/s, 100 Mbit/s]
+seeds: 8
+keep: dataset
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "study.yaml").write_text(STUDY)
+    for suffix in ("raw", "dyr"):
+        shutil.copy(CASES / f"wscc9.{suffix}", folder / f"mine.{suffix}")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def reference(home):
+    return gridtrial.study(home / "study.yaml", out=home / "one", workers=1)
+
+
+def finished(folder):
+    path = folder / "runs.jsonl"
+    return [json.loads(line)["run"] for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_row_is_what_a_plain_run_and_its_replay_give(reference, run, tmp_path):
+    row = reference.table.iloc[4]
+    changes = {"duration": 6, "events.flood.at": 0.5, "events.trip.at": 1, "events.flood.rate": "30 Mbit/s"}
+    plain, again = (
+        run("sps-dos", changes, seed=2),
+        gridtrial.replay(reference.folder, 4, out=tmp_path / "again"),
+    )
+    assert (row.seed, row["events.flood.rate"], row.frequency_nadir_hz) == (
+        2,
+        30e6,
+        plain.summary["frequency_nadir_hz"],
+    )
+    assert plain.dataset.equals(again.dataset) and plain.dataset.equals(reference.run(4).dataset)
+    assert not reference.run(4).has("truth/transmission") and again.report.exists()
+
+
+def test_a_separate_scheduler_gives_the_same_table_without_the_users_files(home, reference, tmp_path):
+    copy, dask = (
+        shutil.copytree(home, tmp_path / "copy", ignore=shutil.ignore_patterns("one")),
+        [sys.executable, "-m", "dask"],
+    )
+    shared = [
+        "--scheduler-file",
+        tmp_path / "scheduler.json",
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    with ExitStack() as stack:
+        for words in (["scheduler", "--port", "0"], ["worker", "--no-nanny", "--nthreads", "2"]):
+            process = stack.enter_context(
+                subprocess.Popen([*dask, *words, *shared], cwd=tmp_path, stderr=subprocess.DEVNULL)
+            )
+            stack.callback(process.kill)
+        wait_until(lambda: shared[1].exists() and shared[1].read_text().endswith("}"))
+        address = json.loads(shared[1].read_text())["address"]
+
+        def remove_inputs(*progress):  # The driver has read them by now, and no worker can.
+            for path in copy.glob("mine.*"):
+                path.unlink()
+
+        study = gridtrial.study(
+            copy / "study.yaml", out=tmp_path / "out", scheduler=address, progress=remove_inputs
+        )
+    assert study.table.equals(reference.table)
+
+
+def test_it_survives_a_killed_worker_and_resumes_after_a_killed_driver(home, reference, tmp_path):
+    command = [*COMMAND, "study", home / "study.yaml", "--out", tmp_path, "--workers", "2"]
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as driver:
+        wait_until(lambda: len(finished(tmp_path)) >= 2)
+        family = [driver, *driver.children(True)]
+        listening = [
+            each.laddr.ip
+            for process in family
+            for each in process.net_connections()
+            if each.status == "LISTEN"
+        ]
+        family[1].kill()
+        wait_until(lambda: len(finished(tmp_path)) >= 10)
+        family += driver.children(True)
+        driver.kill()
+    assert set(listening) == {"127.0.0.1"} and 10 <= len(finished(tmp_path)) < 24
+    wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
+    with pytest.raises(gridtrial.InputError, match="is not finished"):
+        gridtrial.export(tmp_path, out=tmp_path / "export")
+    assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 0
+    assert sorted(finished(tmp_path)) == list(range(24)) and gridtrial.open_study(tmp_path).table.equals(
+        reference.table
+    )
+
+
+def test_it_resumes_after_a_full_disk_has_cut_a_line_short(home, reference, tmp_path, monkeypatch):
+    record = StudyFolder.record
+
+    def fill_up(folder, entry, files):
+        if len(folder.entries) == 20:
+            folder._journal.write(b'{"run": 3, "se')
+            raise OSError(errno.ENOSPC, "No space left on device")
+        record(folder, entry, files)
+
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(gridtrial.GridtrialError, match=r"No space left.* 20 finished runs"),
+    ):
+        patch.setattr(StudyFolder, "record", fill_up)
+        gridtrial.study(home / "study.yaml", out=tmp_path, workers=2)
+    assert gridtrial.study(home / "study.yaml", out=tmp_path, workers=1).table.equals(reference.table)
+    assert len(finished(tmp_path)) == 24
+
+
+def test_a_changed_study_or_input_file_is_never_mixed_with_old_results(home, reference, tmp_path):
+    copy = shutil.copytree(home, tmp_path / "moved")
+    assert gridtrial.study(copy / "study.yaml", out=copy / "one").table.equals(reference.table)
+    with pytest.raises(gridtrial.InputError, match="holds the results of another study"):
+        gridtrial.study(copy / "study.yaml", out=copy / "one", set={"duration": 7})
+    (copy / "mine.dyr").write_text((copy / "mine.dyr").read_text().replace("9.55", "9.56"))
+    with pytest.raises(gridtrial.InputError, match="holds the results of another study"):
+        gridtrial.study(copy / "study.yaml", out=copy / "one")
+
+
+def test_a_failed_run_is_a_row_with_its_cause_and_the_rest_go_on(tmp_path):
+    # Only together are these wrong, so the checks before the start cannot see it.
+    values = {
+        "events.flood.rate": ["1 kpps", "11 Mpps"],
+        "events.flood.targets": [["relay_a"], ["relay_a", "relay_b"]],
+    }
+    study = gridtrial.study(
+        {"scenario": "sps-dos", "set": {"duration": 1}, "grid": values}, out=tmp_path, workers=1
+    )
+    assert study.table.status.tolist() == ["complete"] * 3 + ["failed"]
+    assert "the limit is 2e+07" in study.table.cause[3] and "Run 3 failed" in study.report.read_text()

@@ -1,0 +1,169 @@
+"""`train`, `evaluate` and stored models, on users' own tables."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import COMMAND, DATA
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gridtrial
+from gridtrial.ml.tables import read_tables
+
+CLIENTS = {"north": ["n1", "n2"], "south": "s*"}
+
+
+def own_table(runs=12, seed=0):
+    """An attack shifts a reading of each client by four of its standard deviations."""
+    random, rows = np.random.default_rng(seed), 120 * runs
+    attack = np.repeat(random.permuted(np.tile([0, 1] * 3, (runs, 1)), axis=1).ravel(), 20)
+    frame = pd.DataFrame(random.normal(size=(rows, 4)), columns=["n1", "n2", "s1", "s2"])
+    frame[["n1", "s2"]] += 4 * attack[:, None]
+    return frame.round(5).assign(
+        run=np.arange(rows) // 120, time=np.arange(rows) % 120, label=np.where(attack, "attack", "normal")
+    )
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    gridtrial.train(own_table(), out=folder, clients=CLIENTS, epochs=8)
+    return folder
+
+
+def test_it_learns_a_users_table_and_keeps_the_best_epoch(trained):
+    training = gridtrial.open_model(trained).card.training
+    assert training["test"]["accuracy"] > 0.95
+    assert training["validation_loss"] == min(epoch["validation_loss"] for epoch in training["history"])
+    assert sorted(path.name for path in trained.iterdir()) == ["model.json", "model.safetensors"]
+
+
+def test_the_command_gives_the_same_weights_from_a_spreadsheets_csv(trained, tmp_path):
+    text = (
+        own_table()
+        .rename(columns={"label": "Label"})
+        .to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    )
+    (tmp_path / "data.csv").write_text("\ufeffMeter export\r\n\r\n" + text, newline="")
+    (tmp_path / "map.yaml").write_text("n1: north\nn2: north\ns1: south\ns2: south\n")
+    words = ["train", "data.csv", "--clients", "map.yaml", "--out", "model", "--epochs", "8"]
+    done = subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Test accuracy" in done.stdout
+    assert (tmp_path / "model" / "model.safetensors").read_bytes() == (
+        trained / "model.safetensors"
+    ).read_bytes()
+
+
+def test_shuffled_labels_score_at_chance(tmp_path):
+    table = own_table(runs=24)
+    table["label"] = np.random.default_rng(1).permutation(table.label)
+    model = gridtrial.train(table, out=tmp_path, clients=CLIENTS, epochs=4)
+    assert model.card.training["test"]["accuracy"] == pytest.approx(0.5, abs=0.07)
+
+
+def test_evaluation_leaves_out_the_runs_that_training_saw(trained, tmp_path):
+    scores = gridtrial.evaluate(trained, own_table(), out=tmp_path)
+    assert "from 3 runs. The other 9 were in its training" in scores.attrs["about"]
+    assert scores.accuracy[0] == gridtrial.open_model(trained).card.training["test"]["accuracy"]
+    accuracy = scores.set_index(["attack", "freshness", "case"]).accuracy
+    # With nobody left, a balanced set scores a half. With the tag, a forged client is a lost one.
+    assert accuracy["dos", False, 3] == 0.5 and accuracy["replay", True, 1] == accuracy["dos", False, 1] > 0.9
+    assert len(pd.read_csv(tmp_path / "scores.csv")) == len(scores) and (tmp_path / "report.html").exists()
+
+
+def test_a_search_resumes_without_repeating_a_trial_and_takes_the_least_loss(tmp_path):
+    options = {"out": tmp_path, "clients": CLIENTS, "epochs": 2}
+    gridtrial.train(own_table(), search=2, **options)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("search/trial-*/*")}
+    model = gridtrial.train(own_table(), search=3, **options)
+    assert len(written) == 4 and written == {path: path.stat().st_mtime_ns for path in written}
+    trials = pd.read_csv(tmp_path / "search.csv")
+    assert len(trials) == 3 and model.card.training["validation_loss"] == pytest.approx(
+        trials.validation_loss.min(), rel=1e-5
+    )
+    with pytest.raises(gridtrial.InputError, match="a search of other data"):
+        gridtrial.train(own_table(seed=1), search=3, **options)
+
+
+def test_predictions_come_in_the_order_of_the_rows(trained):
+    table, model = own_table(3, seed=5), gridtrial.open_model(trained)
+    backwards = model.predict(table[::-1].drop(columns="label"))
+    assert backwards.p_attack[::-1].tolist() == model.predict(table).p_attack.tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda table: table.rename(columns={"s2": "s22"}), "has no column 's2': did you mean 's22'"),
+        (
+            lambda table: table.assign(time=table.time * 5),
+            "trained on rows 1 s apart, and these are 5 s apart",
+        ),
+        (lambda table: table.assign(n1="high"), "the table:1: .*'high'.*'n1'"),
+        (lambda table: table.assign(label="normal"), "needs two classes"),
+    ],
+)
+def test_data_that_do_not_fit_the_model_get_a_clear_error(trained, change, expected):
+    with pytest.raises(gridtrial.InputError, match=expected):
+        gridtrial.evaluate(trained, change(own_table(seed=3)))
+
+
+def test_a_label_cannot_be_a_feature(tmp_path):
+    with pytest.raises(gridtrial.InputError, match="would give the answer away"):
+        gridtrial.train(own_table(), out=tmp_path, clients={"a": "n*", "b": ["s1", "time"]})
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "expected"),
+    [
+        ("model.safetensors", lambda data: data[:-9], "its hash is not the one"),
+        ("model.json", lambda data: data[:100], "is damaged"),
+        (
+            "model.json",
+            lambda data: data.replace(b'"local_width": 64', b'"local_width": 65'),
+            "weights do not fit",
+        ),
+        (
+            "model.json",
+            lambda data: json.dumps(json.loads(data) | {"format_version": 9}).encode(),
+            "has format 9",
+        ),
+    ],
+)
+def test_a_damaged_model_gets_a_clear_error(trained, tmp_path, name, change, expected):
+    path = shutil.copytree(trained, tmp_path / "model") / name
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(gridtrial.InputError, match=expected):
+        gridtrial.open_model(path.parent)
+
+
+def test_a_model_of_format_1_opens_and_predicts():
+    table = own_table(2, seed=9)
+    said = gridtrial.open_model(DATA / "model-format-1").predict(table).predicted
+    assert ((said == "attack") == (table.label == "attack")).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["train", "x.csv", "--out", "m"], ["run", "splitnn-online"], ["reproduce", "splitnn", "--out", "r"]],
+)
+def test_without_the_ml_extra_the_error_says_how_to_get_it(tmp_path, words):
+    program = "import sys; sys.modules['torch'] = None; from gridtrial.cli import main; sys.exit(main())"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *words], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 2 and "pip install '.[ml]'" in done.stderr and "Traceback" not in done.stderr
+
+
+@given(st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ".")]), st.booleans(), st.integers(0, 99))
+def test_a_csv_gives_the_same_numbers_however_it_is_saved(tmp_path_factory, marks, titled, seed):
+    table, path = own_table(1, seed).head(30), tmp_path_factory.getbasetemp() / "saved.csv"
+    table.loc[seed % 30, "n2"] = np.nan
+    path.write_text("Site 7\n\n" * titled + table.to_csv(sep=marks[0], decimal=marks[1], index=False) + "\n")
+    (read,) = read_tables(path)
+    np.testing.assert_allclose(read.numbers("N2"), table.n2)
