@@ -15,6 +15,8 @@ import andes_peer
 import dpsim_peer
 import feeder
 import splitnn
+import studies
+import tsne
 from measure import median, run_command
 
 import gridtrial
@@ -131,6 +133,8 @@ GROUPS = {
     "flood": flood_rows,
     "command": command_rows,
     "feeder": feeder.rows,
+    "studies": studies.rows,
+    "tsne": tsne.rows,
     "splitnn": splitnn.rows,
     "splitnn-reproduction": splitnn.reproduction_rows,
 }

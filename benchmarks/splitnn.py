@@ -1,5 +1,6 @@
 """The SplitNN's search and predictions beside plain PyTorch, and the time of the reproduction."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from gridtrial.ml.splitnn.inference import activations_of, everyone, logits_of
 from gridtrial.ml.splitnn.layout import Layout, load_samples
 from gridtrial.ml.tables import read_tables
 
-RUNS, TRIALS, EPOCHS = 110, 30, 5
+RUNS, TRIALS, PEER_EPOCHS = 110, 30, 6
 DESIGN = preset("binary", "resilient")
 
 
@@ -28,12 +29,18 @@ def rows():
 
 
 def _search(fitting):
-    ours, theirs, parts = [], [], [fitting.features[name] for name in ("training", "validation")]
-    our_s = timed(
-        lambda: ours.extend(fitting.search(DESIGN, TRIALS, EPOCHS, Path("search"), int)[1].validation_loss)
-    )
+    """Ours gets more epochs until its best trial and its median one are as good as the peer's."""
+    theirs, parts = [], [fitting.features[name] for name in ("training", "validation")]
     designs = [draw(DESIGN, stream(fitting.seed, f"trial/{number}")) for number in range(1, TRIALS + 1)]
-    peer_s = timed(lambda: theirs.extend(torch_peer.train(*parts, 2, design, EPOCHS) for design in designs))
+    peer_s = timed(
+        lambda: theirs.extend(torch_peer.train(*parts, 2, design, PEER_EPOCHS) for design in designs)
+    )
+    for epochs in range(PEER_EPOCHS + 1, 3 * PEER_EPOCHS):
+        started = time.perf_counter()
+        ours = fitting.search(DESIGN, TRIALS, epochs, Path(f"search-{epochs}"), int)[1].validation_loss
+        our_s = time.perf_counter() - started
+        if all(figure(ours) <= 1.01 * figure(theirs) for figure in (min, np.median)):
+            break
     our_text, peer_text = (
         f"{wall_s:.0f} s, loss {min(losses):.3f} (median {np.median(losses):.3f})"
         for wall_s, losses in ((our_s, ours), (peer_s, theirs))

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from gridtrial.core.seeds import stream
 from gridtrial.ml.splitnn.design import OUTPUTS
 from gridtrial.ml.splitnn.faults import with_faults
 from gridtrial.ml.splitnn.pooling import POOLS, pooled_width
@@ -42,16 +43,20 @@ class SplitNN(nn.Module):
         width = pooled_width(design.pooling, len(features))
         self.centre = dense(width, design.global_width, design.global_layers, classes)
 
-    def forward(self, features, states, random=None):
+    def activations(self, features, states):
+        results = [local(own, state) for local, own, state in zip(self.locals, features, states, strict=True)]
+        return torch.stack([sent for sent, _ in results]), [state for _, state in results]
+
+    def decide(self, sent, random):
         """With `random`, clients have faults."""
-        sent, states = zip(
-            *(local(*each) for local, *each in zip(self.locals, features, states, strict=True)), strict=True
-        )
-        sent = torch.stack(sent)
         sent, arrived = (
             with_faults(sent, random) if random else (sent, torch.ones(sent.shape[:2], dtype=bool))
         )
-        return self.centre(self.pool(sent, arrived[..., None])), states
+        return self.centre(self.pool(sent, arrived[..., None]))
+
+    def forward(self, features, states, random=None):
+        sent, states = self.activations(features, states)
+        return self.decide(sent, random), states
 
 
 def by_step(samples):
@@ -92,8 +97,10 @@ def train(training, validation, classes, design, epochs):
                 nn.utils.clip_grad_norm_(model.parameters(), MAX_GRADIENT)
                 adam.step()
         with torch.no_grad():
-            logits = model(held_out, fresh, np.random.default_rng(2))[0]
-            losses.append(loss_of(held_out_truth)(logits, held_out_truth.flatten()).item())
+            # The same faults in the same rows as ours has, so that the losses compare.
+            sent = model.activations(held_out, fresh)[0].unflatten(1, held_out_truth.shape).transpose(1, 2)
+            logits = model.decide(sent.flatten(1, 2), stream(1, "validation faults"))
+            losses.append(loss_of(held_out_truth)(logits, held_out_truth.T.flatten()).item())
         plateau.step(losses[-1])
         best = copy.deepcopy(model.state_dict()) if losses[-1] == min(losses) else best
     model.load_state_dict(best)

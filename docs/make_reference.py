@@ -1,8 +1,10 @@
 """Prints docs/reference.md from the scenario schema. `make docs` runs it."""
 
 import gridtrial
+from gridtrial.studies.settings import StudySettings
 
-SCHEMA = gridtrial.schema()
+SCHEMA, STUDY = gridtrial.schema(), StudySettings.model_json_schema()
+MODELS = SCHEMA["$defs"] | STUDY["$defs"] | {"StudySettings": STUDY}
 
 
 def links(schema):
@@ -43,14 +45,14 @@ def section(title, model, leave_out=()):
 
 def reference():
     parts = [
-        "# Scenario reference",
+        "# Scenario and study reference",
         "`make docs` writes this page from `gridtrial schema`. [Scenarios](scenarios.md) explains units\n"
         "and the keys that all events share: `at`, `after`, `when` and `delay`. Bare times are in seconds.",
         section("Scenario", SCHEMA | {"required": ["duration"]}),
     ]
-    queue = [name for schema in SCHEMA["properties"].values() for name in links(schema)]
+    queue = [name for schema in SCHEMA["properties"].values() for name in links(schema)] + ["StudySettings"]
     for name in queue:
-        model = SCHEMA["$defs"][name]
+        model = MODELS[name]
         parts.append(
             section(name, model, ("at", "after", "when", "delay") if "do" in model["properties"] else ())
         )

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gridtrial.api.learning import evaluate, open_model, reproduce, train
+from gridtrial.api.maps import embed, fit_map
 from gridtrial.api.runs import check, init, list_scenarios, list_studies, open_run, report, run, schema
 from gridtrial.api.studies import export, open_study, replay, study
 from gridtrial.core.errors import GridtrialError, InputError, RunError
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "GridtrialError", "InputError", "Run", "RunError", "Scenario",
-    "check", "evaluate", "export", "init", "list_scenarios", "list_studies", "open_model", "open_run",
-    "open_study", "replay", "report", "reproduce", "run", "schema", "study", "train",
+    "check", "embed", "evaluate", "export", "fit_map", "init", "list_scenarios", "list_studies", "open_model",
+    "open_run", "open_study", "replay", "report", "reproduce", "run", "schema", "study", "train",
 ]  # fmt: skip
 
 _LAZY = {"Run": "gridtrial.results.run", "Scenario": "gridtrial.scenarios.model"}

@@ -10,6 +10,7 @@ from gridtrial.attacks.on_path import DelayPackets, DropPackets, ReplayPackets
 from gridtrial.attacks.syn_flood import SynFlood
 from gridtrial.core.events import Condition
 from gridtrial.devices.aggregator import Aggregator
+from gridtrial.devices.analytics import Analytics
 from gridtrial.devices.curve import Curve
 from gridtrial.devices.ids import Ids
 from gridtrial.devices.inverter import Inverter
@@ -32,11 +33,11 @@ from gridtrial.network.events import AddRule, Congestion, RemoveRule
 from gridtrial.network.settings import Firewall, Link, Match, Network, Processor, Pulses, Rule
 
 __all__ = [
-    "AddRule", "Aggregator", "Bess", "Campaign", "CloudCover", "Condition", "Congestion", "Coupling", "Curve",
-    "CutLink", "DelayPackets", "DropActivations", "DropPackets", "Fault", "Feeder", "Firewall", "Flood",
-    "ForgeCommand", "Ids", "InjectActivations", "Inverter", "Link", "LoadStep", "LocalControl", "Match",
-    "Network", "Pdc", "Pmus", "Probe", "Processor", "Profile", "Pulse", "Pulses", "Pv", "Ramp", "Relay",
-    "RemoveRule", "ReplayActivations", "ReplayPackets", "Retry", "Rule", "Scale", "SetBess", "SetCurve",
-    "ShedLoad", "Site", "SplitNn", "Sps", "Stage", "SynFlood", "TapChange", "Traffic", "Transmission",
-    "TripGenerator", "TripLine", "VoltWatt",
+    "AddRule", "Aggregator", "Analytics", "Bess", "Campaign", "CloudCover", "Condition", "Congestion",
+    "Coupling", "Curve", "CutLink", "DelayPackets", "DropActivations", "DropPackets", "Fault", "Feeder",
+    "Firewall", "Flood", "ForgeCommand", "Ids", "InjectActivations", "Inverter", "Link", "LoadStep",
+    "LocalControl", "Match", "Network", "Pdc", "Pmus", "Probe", "Processor", "Profile", "Pulse", "Pulses",
+    "Pv", "Ramp", "Relay", "RemoveRule", "ReplayActivations", "ReplayPackets", "Retry", "Rule", "Scale",
+    "SetBess", "SetCurve", "ShedLoad", "Site", "SplitNn", "Sps", "Stage", "SynFlood", "TapChange", "Traffic",
+    "Transmission", "TripGenerator", "TripLine", "VoltWatt",
 ]  # fmt: skip

@@ -23,7 +23,10 @@ def test_the_example_runs(tmp_path, monkeypatch, language, code):
     monkeypatch.chdir(tmp_path)
     if language == "python":
         exec(code, {})
-        assert list(tmp_path.glob("runs/*/report.html"))
+        assert list(tmp_path.rglob("report.html"))
+    elif code.startswith("scenario:"):
+        (tmp_path / "example.yaml").write_text(code)
+        assert set(gridtrial.study("example.yaml").table.status) == {"complete"}
     elif language == "yaml":
         (tmp_path / "example.yaml").write_text(code)
         assert gridtrial.run("example.yaml").summary["events_not_fired"] == []

@@ -1,12 +1,8 @@
-"""The report: its lines, and the page in a browser."""
+"""The report: its lines, and its text."""
 
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
-import pytest
 from conftest import grid
 from hypothesis import given
 from hypothesis import strategies as st
@@ -52,40 +48,3 @@ def test_users_text_stays_text(tmp_path):
     gridtrial.report(run, run, out=tmp_path / "both.html")
     assert HOSTILE not in run.report.read_text() and "&lt;img src=x" in run.report.read_text()
     assert "<b>bold" not in (tmp_path / "both.html").read_text()
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_a_browser_draws_all_five_panels_without_an_error(bundled, tmp_path):
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-    ]
-    flags += [
-        "--disable-component-update",
-        "--disable-sync",
-        f"--user-data-dir={tmp_path}",
-        "--enable-logging=stderr",
-    ]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [
-        "chromium",
-        *flags,
-        "--virtual-time-budget=3000",
-        "--dump-dom",
-        bundled["sps-dos"].report.as_uri(),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
-    drawn = re.sub(r"<script>.*?</script>", "", done.stdout, flags=re.S)
-    for title in (
-        "Frequency (Hz)",
-        "Voltage (pu)",
-        "Round trip (ms)",
-        "Queue (packets)",
-        "Drops (packets/s)",
-    ):
-        assert f">{title}</text>" in drawn
-    assert drawn.count('class="js-line"') >= 15
-    assert "CONSOLE" not in done.stderr

@@ -1,11 +1,12 @@
 """The verbs of machine learning."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gridtrial.core.errors import InputError, suggest
+from gridtrial.api.arguments import choose, within
+from gridtrial.core.errors import InputError
 from gridtrial.core.progress import OnProgress, silent
 from gridtrial.ml.extra import need_ml_extra
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from gridtrial.ml.tables import Data
     from gridtrial.reproductions.findings import Reproduction
 
-PAPERS = ("splitnn",)
+PAPERS = ("splitnn", "tsne")
 USUAL_EPOCHS, MAX_EPOCHS, MAX_TRIALS = 100, 10_000, 1000
 
 
@@ -50,11 +51,11 @@ def train(
     from gridtrial.ml.splitnn.layout import SPLITS, Layout, load_samples
     from gridtrial.ml.tables import read_tables
 
-    _choose("--task", task, TASKS)
-    _choose("--pooling", pooling, POOLINGS)
-    _choose("--split", split, SPLITS)
-    _within("--epochs", epochs, 1, MAX_EPOCHS)
-    _within("--search", search, 0, MAX_TRIALS)
+    choose("--task", task, TASKS)
+    choose("--pooling", pooling, POOLINGS)
+    choose("--split", split, SPLITS)
+    within("--epochs", epochs, 1, MAX_EPOCHS)
+    within("--search", search, 0, MAX_TRIALS)
     layout = Layout(task, _client_map(clients), label, time, group, split)
     loaded = load_samples(read_tables(data, decimal, day_first), layout)
 
@@ -102,8 +103,8 @@ def evaluate(
         known if attacks is None else [attacks] if isinstance(attacks, str) else list(dict.fromkeys(attacks))
     )
     for attack in chosen:
-        _choose("--attack", attack, known)
-    _choose("--split", split, SPLITS)
+        choose("--attack", attack, known)
+    choose("--split", split, SPLITS)
     loaded = opened.read(data, decimal, day_first, label=label, time=time, group=group, split=split)
     return verbs.evaluate(opened, loaded, chosen, seed, None if out is None else Path(out), overwrite)
 
@@ -117,23 +118,13 @@ def reproduce(
     progress: OnProgress = silent,
 ) -> "Reproduction":
     """Goes from simulation to a report that sets a paper's results beside ours."""
-    _choose("reproduce", paper, PAPERS)
+    choose("reproduce", paper, PAPERS)
     if paper == "splitnn":
         need_ml_extra()
     made: Reproduction = import_module(f"gridtrial.reproductions.{paper}").reproduce(
         Path(out), quick, overwrite, progress
     )
     return made
-
-
-def _choose(option: str, value: str | None, choices: Collection[str]) -> None:
-    if value is not None and value not in choices:
-        raise InputError(f"{option} {value}: {suggest(value, choices)}")
-
-
-def _within(option: str, value: int, least: int, most: int) -> None:
-    if not least <= value <= most:
-        raise InputError(f"{option} {value}: give {least} to {most:,}")
 
 
 def _client_map(clients: "ClientMap | str | Path | None") -> Any:

@@ -34,6 +34,27 @@ def _evaluate(arguments: Namespace) -> None:
     show_scores(gridtrial.evaluate(**given(arguments)), arguments.out and Path(arguments.out))
 
 
+def _embed(arguments: Namespace) -> None:
+    from gridtrial.console.learning import show_embedding
+    from gridtrial.console.terminal import progress_bar
+
+    options = given(arguments)
+    options |= {
+        key: [name.strip() for each in options[key] for name in each.split(",")]
+        for key in ("cyber", "physical")
+        if key in options
+    }
+    with progress_bar("t-SNE") as tell:
+        embedding = gridtrial.embed(progress=tell, **options)
+    show_embedding(embedding, Path(arguments.out))
+
+
+def _map(arguments: Namespace) -> None:
+    from gridtrial.console.learning import show_map
+
+    show_map(gridtrial.fit_map(**given(arguments)), Path(arguments.out))
+
+
 def _reproduce(arguments: Namespace) -> None:
     from gridtrial.console.learning import show_reproduction
     from gridtrial.console.terminal import progress_bar
@@ -95,6 +116,25 @@ def add_commands(command: AddCommand) -> None:
         metavar="NAME",
         help="dos, adi, replay, sign_flip, noise or gradient (default: all)",
     )
+
+    embed = command("embed", _embed, "draw t-SNE maps of cyber, physical and fused features, and score them")
+    _add_data(embed)
+    add_out(embed, "the folder for its results (default: embedding)", "embedding")
+    embed.set_defaults(out="embedding")
+    for view in ("cyber", "physical"):
+        embed.add_argument(
+            f"--{view}",
+            action="append",
+            metavar="COLUMNS",
+            help=f"a table's {view} columns, such as a,b or 'a*'",
+        )
+    embed.add_argument("--perplexity", metavar="P", type=float, help="default: 30")
+    embed.add_argument("--rows", metavar="N", type=int, help="at most, drawn at random (default: 100000)")
+
+    fit = command("map", _map, "fit the map that an analytics device reads the state off")
+    fit.add_argument("data", metavar="DATA", nargs="+", help="studies or runs")
+    add_out(fit, "the map's folder", "model", required=True)
+    fit.add_argument("--seed", metavar="N", type=int, help="of all randomness (default: 1)")
 
     reproduce = command("reproduce", _reproduce, "reproduce a paper, from simulation to report")
     reproduce.add_argument("paper", metavar="PAPER", help=" or ".join(PAPERS))

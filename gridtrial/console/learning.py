@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gridtrial.ml.splitnn.model import Model
+    from gridtrial.ml.tsne.state_map import StateMap
+    from gridtrial.ml.tsne.views import Embedding
     from gridtrial.reproductions.findings import Reproduction
 
 
@@ -41,6 +43,22 @@ def show_scores(scores: "pd.DataFrame", folder: Path | None) -> None:
     header = ["Attack", "Targets", "Accuracy", "Precision", "F1", "ms a sample", "Accuracy with freshness"]
     show_table(header, [[*map(str, key), *(f"{each:.4f}" for each in row)] for key, row in means.iterrows()])
     show_figures({"Report": folder / "report.html"} if folder else {})
+
+
+def show_embedding(embedding: "Embedding", folder: Path) -> None:
+    header = ["View", "Method", "KL", "10-NN", "Spearman", "Trust", "Silhouette", "Held out", "Balanced"]
+    rows = embedding.scores.itertuples(index=False)
+    show_table(header, [[*row[:2], *(f"{each:.4f}".replace("nan", "") for each in row[2:])] for row in rows])
+    for note in embedding.notes:
+        open_console().print(note)
+    show_figures({"Report": folder / "report.html"})
+
+
+def show_map(state_map: "StateMap", folder: Path) -> None:
+    test = state_map.card.training["test"]
+    open_console().print(f"Fitted a map of {len(state_map.states):,} samples.")
+    accuracy = f"{test['balanced_accuracy']:.4f}, balanced, on {test['held_out']}"
+    show_figures({"States": ", ".join(state_map.card.states), "Held-out accuracy": accuracy, "Model": folder})
 
 
 def show_reproduction(made: "Reproduction") -> None:

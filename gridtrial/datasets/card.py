@@ -54,7 +54,6 @@ def _topology(run: Run) -> dict[str, Any]:
             for kind, file in grids.items()
             if file
         },
-        "buses": sum(name.startswith("v_bus") for name in run.columns("truth/transmission")),
         "areas": scenario.get("feeder", {}).get("areas", {}),
         "hosts": network.get("hosts", []),
         "routers": network.get("routers", []),
@@ -62,8 +61,20 @@ def _topology(run: Run) -> dict[str, Any]:
             name: [*link["between"], float(link["bandwidth"]) / 1e6, 1e3 * float(link["delay"])]
             for name, link in network.get("links", {}).items()
         },
-        "devices": {name: device["type"] for name, device in scenario.get("devices", {}).items()},
+        "devices": {name: _placed(device) for name, device in scenario.get("devices", {}).items()},
     }
+
+
+def _placed(device: dict[str, Any]) -> str:
+    places = [
+        " ".join(
+            f"{word} {each[key]}"
+            for word, key in (("on", "host"), ("at bus", "bus"), ("of", "area"))
+            if key in each
+        )
+        for each in device.get("sites", {"": device}).values()
+    ]
+    return f"{device['type']} {', '.join(places)}"
 
 
 def write_markdown(card: dict[str, Any], path: Path) -> None:

@@ -19,6 +19,11 @@ _COLUMNS = {
         "",
         "normal, attack, impact (not stable), or recovery (after an impact, until all has settled)",
     ),
+    "label_state": (
+        "",
+        "unstable; else under_attack, if delivered; else disturbed, "
+        "with anything tripped or shed; else normal",
+    ),
     "label_type": ("", "The kind of attack: none, its name, or several"),
     "label_location": ("", "The attacked area, or feeder, transmission or network"),
     "label_signal": ("", "The signal that an integrity attack rewrote"),

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+
+from pydantic import Field
 
 from gridtrial.core.clock import Clock, Ticks
 from gridtrial.core.settings import Settings
 from gridtrial.core.timeline import Entry, Timeline
+from gridtrial.core.units import Period
 from gridtrial.grid.feeder.readings import FeederReadings
 from gridtrial.grid.feeder.settings import ControlLaw, Feeder
 from gridtrial.grid.transmission.events import GridEvent
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 Devices = Mapping[str, Any]  # The settings of all devices, by name.
 Columns = dict[str, Any]
+ComputeDelay = Annotated[Period, Field(ge=1e-3)]
 
 
 class Helper(NamedTuple):
@@ -69,6 +73,10 @@ class Device:
     def observe(self, times_ns: list[int]) -> Columns:
         """Its columns of the data set at these instants, which follow those of the last call."""
         return {}
+
+    def peek(self, time_ns: int) -> list[float]:
+        """Its `live_columns` for a recent instant, as far as they are known by now."""
+        return []
 
     def owner(self) -> str:
         """The area or host whose data its columns are."""
@@ -123,6 +131,14 @@ class DeviceSettings(Settings):
 
     def alarms(self) -> list[str]:
         """What its alarms can say."""
+        return []
+
+    def accuses(self, verdict: str) -> bool:
+        """Whether this verdict says that there is an attack."""
+        return True
+
+    def live_columns(self, name: str, devices: Devices) -> list[str]:
+        """Its columns that other applications on its host can read during the run."""
         return []
 
     def alarm_grace_s(self) -> float:

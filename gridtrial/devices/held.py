@@ -15,6 +15,9 @@ class Held:
     def latest(self) -> Sequence[float]:
         return self._rows[-1]
 
+    def at(self, time_ns: int) -> Sequence[float]:
+        return self._rows[bisect_right(self._times_ns, time_ns) - 1]
+
     def record(self, time_ns: int, values: Sequence[float]) -> None:
         self._times_ns.append(time_ns)
         self._rows.append(values)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from gridtrial.core.clock import EPOCH_S, Ticks, exact, ns
@@ -22,6 +23,11 @@ Sample = tuple[float, ...]
 VOLTS, VOLTAGE_RAD, AMPS, CURRENT_RAD = slice(0, 6, 2), slice(1, 6, 2), slice(6, 12, 2), slice(7, 12, 2)
 MISSING: Sample = (math.nan,) * (2 * len(PHASORS))
 TELL_LATE_EVERY_NS = ns(10)
+
+
+def phasor_columns(site: str, phasor: c37118.Phasor) -> tuple[str, str]:
+    start = f"phys_{site}_{phasor.name.lower()}"
+    return f"{start}_mag_{'a' if phasor.is_current else 'v'}", f"{start}_ang_deg"
 
 
 class Pdc(DeviceSettings):
@@ -41,6 +47,14 @@ class Pdc(DeviceSettings):
     def claims(self) -> list[str]:
         return [f"UDP port {self.port} on {self.host}"]
 
+    def live_columns(self, name: str, devices: Devices) -> list[str]:
+        return [
+            column
+            for site in streams_to(name, devices)
+            for phasor in PHASORS
+            for column in phasor_columns(site, phasor)
+        ]
+
     def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
         rates = {fleet.rate for fleet in streams_to(name, devices).values()}
         if not rates:
@@ -53,7 +67,7 @@ class Concentrator(Device):
     def __init__(self, name: str, settings: Pdc, world: World) -> None:
         super().__init__(name, world)
         streams = streams_to(name, world.settings)
-        self.sites = list(streams)
+        self.sites, self._columns = list(streams), settings.live_columns(name, world.settings)
         self.subscribers: list[Callable[[list[Sample]], None]] = []
         """Applications on the same host. Each gets a sample or MISSING for each site."""
         self.lag_ns = ns(settings.wait) + 1
@@ -81,16 +95,20 @@ class Concentrator(Device):
             instant, samples = self._passed_on.popleft()
             known[instant] = samples
         nothing = [MISSING] * len(self.sites)
-        values = np.array([known.get(instant, nothing) for instant in instants], float)
-        values = values.reshape(len(instants), len(self.sites), len(PHASORS), 2)
-        values[..., 1] = np.degrees(values[..., 1])
-        names = [
-            f"phys_{site}_{phasor.name.lower()}_{part}"
-            for site in self.sites
-            for phasor in PHASORS
-            for part in ("mag_a" if phasor.is_current else "mag_v", "ang_deg")
-        ]
-        return dict(zip(names, values.reshape(len(instants), len(names)).T.copy(), strict=True))
+        values = self._in_degrees([known.get(instant, nothing) for instant in instants])
+        return dict(zip(self._columns, values.T.copy(), strict=True))
+
+    def peek(self, time_ns: int) -> list[float]:
+        instant = self._ticks.nearest(time_ns)
+        samples = (
+            self._waiting.get(instant) if instant >= self._next else self._passed_on[instant - self._next][1]
+        )
+        return list(self._in_degrees([samples or [MISSING] * len(self.sites)])[0].tolist())
+
+    def _in_degrees(self, rows: list[list[Sample]]) -> NDArray[np.float64]:
+        values = np.array(rows, float).reshape(len(rows), len(self._columns))
+        values[:, 1::2] = np.degrees(values[:, 1::2])
+        return values
 
     def summary(self) -> dict[str, Any]:
         return dict(self._counts)

@@ -33,8 +33,15 @@ class Probe(DeviceSettings):
     def claims(self) -> list[str]:
         return [f"the round-trip columns of {target}" for target in self.targets]
 
+    def live_columns(self, name: str, devices: Devices) -> list[str]:
+        return [column for target in self.targets for column in _columns(target)]
+
     def routes(self, devices: Devices) -> list[tuple[str, str]]:
         return [(self.host, target) for target in self.targets]
+
+
+def _columns(target: str) -> tuple[str, str, str]:
+    return f"cyber_{target}_rtt_ms", f"cyber_{target}_rtt_var_ms", f"timeout_{target}"
 
 
 class _Target:
@@ -78,12 +85,14 @@ class _Prober(Device):
         self.world.hosts[self._settings.host].ping(name, reply)
 
     def observe(self, times_ns: list[int]) -> Columns:
-        columns = {}
+        columns: Columns = {}
         for name, target in self._targets.items():
             rtt_ms, variation_ms, timed_out = target.results.take(times_ns)
-            columns[f"cyber_{name}_rtt_ms"], columns[f"cyber_{name}_rtt_var_ms"] = rtt_ms, variation_ms
-            columns[f"timeout_{name}"] = timed_out.astype(bool)
+            columns.update(zip(_columns(name), (rtt_ms, variation_ms, timed_out.astype(bool)), strict=True))
         return columns
+
+    def peek(self, time_ns: int) -> list[float]:
+        return [value for target in self._targets.values() for value in target.results.at(time_ns)]
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -17,19 +17,19 @@ from gridtrial.core.settings import Name
 from gridtrial.core.units import Count, Period
 from gridtrial.devices.aggregator import Aggregator, Recorder, places_in
 from gridtrial.devices.alarm import Alarm
-from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, Helper, World
+from gridtrial.devices.base import Columns, ComputeDelay, Device, Devices, DeviceSettings, Helper, World
 from gridtrial.devices.held import Held
 from gridtrial.devices.inverter import USUAL_PERIOD_S
 from gridtrial.grid.feeder.readings import FeederReadings
 from gridtrial.ml.extra import need_ml_extra
-from gridtrial.ml.splitnn.card import NORMAL, WEIGHTS_SUFFIX, read_model_files
+from gridtrial.ml.splitnn.card import NORMAL, read_model_files
 from gridtrial.ml.splitnn.design import OUTPUTS
+from gridtrial.ml.stored import as_files
 from gridtrial.network.address import Address
 from gridtrial.network.settings import Host, Port
 from gridtrial.protocols import activations
 from gridtrial.protocols.framing import FrameError
 
-ComputeDelay = Annotated[Period, Field(ge=1e-3)]
 CENTRE = "global"
 ABSENT = (math.nan,) * OUTPUTS
 
@@ -81,8 +81,7 @@ class SplitNn(DeviceSettings):
         return local | {CENTRE: Helper(self.deadline, self.global_delay, partial(self._start, None))}
 
     def stored_files(self) -> dict[str, dict[str, bytes]]:
-        card, weights = read_model_files(self.model)
-        return {"model": {".json": card.model_dump_json(indent=1).encode(), WEIGHTS_SUFFIX: weights}}
+        return {"model": as_files(*read_model_files(self.model))}
 
     def alarms(self) -> list[str]:
         return [name for name in read_model_files(self.model)[0].classes if name != NORMAL]

@@ -17,7 +17,7 @@ from gridtrial.federates.helpers import Requests
 from gridtrial.federates.recorder import Recorder
 from gridtrial.grid.feeder.events import BenignEvent
 from gridtrial.grid.feeder.readings import FeederReadings
-from gridtrial.grid.transmission.readings import FREQUENCY_HZ, STABLE, Readings
+from gridtrial.grid.transmission.readings import FREQUENCY_HZ, INTACT, NO_GRID, STABLE, Readings
 from gridtrial.network.events import NetworkEvent
 from gridtrial.results.detection import Scorecard
 from gridtrial.results.spool import TimelineSpool
@@ -89,12 +89,10 @@ class CyberFederate:
                 forecast, switched = readings.values[readings.size :], self._orders[GRID].actuations
                 self._script.watch(readings, forecast, end_ns, lambda: bool(switched))
         if step % steps.per_row == 0:
-            truth = (
-                (readings.values[FREQUENCY_HZ], readings.values[STABLE] > 0)
-                if GRID in inbox
-                else (math.nan, True)
+            values = readings.values if GRID in inbox else NO_GRID
+            self._recorder.open_row(
+                self._clock.now_ns, values[FREQUENCY_HZ], values[STABLE] > 0, values[INTACT] > 0
             )
-            self._recorder.open_row(self._clock.now_ns, *truth)
 
         self._requests.deliver(inbox)
         self._clock.run(end_ns, self._deliver_one)
@@ -136,7 +134,8 @@ class CyberFederate:
             act(self._world.devices if event.section == "devices" else self._network, source)
 
     def _alarm(self, detector: str, verdict: str, new: bool) -> None:
-        self._scorecards[detector].alarm(self._clock.now_ns, new)
+        if self._world.settings[detector].accuses(verdict):
+            self._scorecards[detector].alarm(self._clock.now_ns, new)
         self._script.hear(detector, verdict)
 
     def _start_campaign(self, campaign: Campaign, name: str) -> None:

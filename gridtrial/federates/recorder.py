@@ -41,16 +41,18 @@ class Recorder:
         )
         adversarial = any(isinstance(event, ActivationAttack) for event in scenario.events.values())
         labeller = Labeller(
-            varied or scenario.feeder is not None or scenario.record.detailed_labels, adversarial
+            varied or scenario.feeder is not None or scenario.record.detailed_labels,
+            adversarial,
+            scenario.transmission is not None,
         )
         observers = [(device.owner(), device.observe) for device in devices]
         self._dataset = DatasetWriter(
             folder, observers, labeller, max((d.lag_ns for d in devices), default=0)
         )
-        self._row, self._rows = (0, math.nan, True), 0
+        self._row, self._rows = (0, math.nan, True, True), 0
 
-    def open_row(self, time_ns: int, frequency_hz: float, stable: bool) -> None:
-        self._row = time_ns, frequency_hz, stable
+    def open_row(self, time_ns: int, frequency_hz: float, stable: bool, intact: bool) -> None:
+        self._row = time_ns, frequency_hz, stable, intact
 
     def close_row(self, now_ns: int) -> None:
         flood = self._monitor.sample(self._row[0]) if self._monitor else (False, False)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from gridtrial.core.cells import read_numbers
+from gridtrial.core.cells import is_number, read_numbers
 from gridtrial.core.dates import read_times
 from gridtrial.core.errors import InputError, suggest
 from gridtrial.ml.csv_file import read_csv
@@ -20,6 +20,8 @@ from gridtrial.results.run import Run, frame_of
 from gridtrial.results.sources import exported_files, runs_in
 
 MAX_FILE_BYTES, MAX_CELLS = 2_000_000_000, 500_000_000
+USUAL_TIMES = ("time_s", "time", "timestamp", "datetime")
+USUAL_GROUPS = ("run", "run_id", "group", "day")
 _FRACTION = r"(?<=:\d\d)\.\d+"
 
 Source: TypeAlias = str | Path | Run | pd.DataFrame
@@ -55,6 +57,25 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{self.path}:{self._lines[row]}"
+
+    def usual(self, names: Sequence[str]) -> str | None:
+        """The first of these that it has."""
+        return next((name for name in names if name in self), None)
+
+    def holds_text(self, column: str) -> bool:
+        """One that is mostly numbers does not: its other cells are mistakes."""
+        if pd.api.types.is_numeric_dtype(self._column(column)):
+            return False
+        cells = [cell for cell in self.texts(column)[:: -(-len(self) // 1000)] if cell]
+        return 2 * sum(is_number(cell) or cell in ("true", "false") for cell in cells) < len(cells)
+
+    def classes_like(self, start: str) -> list[str]:
+        """The columns that start so, and do not hold measures."""
+        return [
+            name
+            for name in self.columns
+            if name.casefold().startswith(start) and not pd.api.types.is_float_dtype(self._column(name))
+        ]
 
     def matching(self, pattern: str) -> list[str]:
         """The column of this name, or else those that fit it with * and ? as wildcards."""

@@ -11,6 +11,7 @@ from gridtrial.core.marks import Cause, Mark
 SETTLED_HZ = 0.02
 SETTLED_NS = ns(5)
 FLOOD = "flood"
+NORMAL, UNDER_ATTACK, DISTURBED, UNSTABLE = "normal", "under_attack", "disturbed", "unstable"
 PARAMETERS = ("magnitude", "duty", "ramp", "direction", "factor")
 # A flood's last packets outlive its mark.
 _LINGERING = Cause(Mark("none", FLOOD, hostile=True, location="network"), False)
@@ -22,15 +23,16 @@ class Facts(NamedTuple):
     time_ns: int
     frequency_hz: float
     stable: bool
+    intact: bool
     flood: bool
     flood_delivered: bool
     causes: list[Cause]
 
 
 class Labeller:
-    def __init__(self, in_detail: bool, adversarial: bool = False) -> None:
+    def __init__(self, in_detail: bool, adversarial: bool, with_state: bool) -> None:
         """The details say where and how an attack acted. Attacks on detectors are labelled apart."""
-        self._adversarial = adversarial
+        self._adversarial, self._with_state = adversarial, with_state
         self._in_detail, self._recovering = in_detail, False
         self._anchor_hz, self._anchor_ns = 0.0, 0
 
@@ -47,6 +49,11 @@ class Labeller:
             "label_attack_delivered": np.array(delivered, bool),
             "label_phase": [self._phase(row, bool(causes)) for row, causes in pairs],
         }
+        if self._with_state:
+            columns["label_state"] = [
+                UNSTABLE if not row.stable else UNDER_ATTACK if felt else NORMAL if row.intact else DISTURBED
+                for row, felt in zip(rows, delivered, strict=True)
+            ]
         if self._adversarial:
             columns["label_adversarial"] = _agreed(
                 [[c for c in row.causes if c.mark.on_model] for row in rows], "type"

@@ -9,9 +9,9 @@ from gridtrial.core.errors import InputError
 from gridtrial.grid.feeder.circuit import Circuit, bundled_circuits, load_circuit
 from gridtrial.grid.feeder.settings import SYNTHETIC
 from gridtrial.grid.transmission.case import Case
-from gridtrial.grid.transmission.loading import bundled_cases, load_case
+from gridtrial.grid.transmission.loading import bundled_cases, bundled_dynamics, load_case
 from gridtrial.grid.transmission.settings import Transmission
-from gridtrial.ml.splitnn.card import bundled_models
+from gridtrial.ml.stored import bundled_models
 from gridtrial.scenarios.tree import Node, mapping, value_at
 
 Keys = tuple[str, ...]
@@ -20,7 +20,7 @@ Keys = tuple[str, ...]
 def _path_keys(data: dict[str, Any]) -> Iterator[tuple[Keys, list[str]]]:
     """Each key that may hold a path, with the names that it takes instead."""
     yield ("transmission", "case"), bundled_cases()
-    yield ("transmission", "dynamics"), []
+    yield ("transmission", "dynamics"), bundled_dynamics()
     yield ("feeder", "circuit"), bundled_circuits()
     for name in mapping(data.get("devices")):
         yield ("devices", name, "model"), bundled_models()

@@ -16,7 +16,7 @@ from gridtrial.scenarios.yaml_reader import NULLS
 DEFAULT_STARTER = "sps-firewall"
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Quotes only what our reader would take for null, since it reads all else as text."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}

@@ -102,6 +102,9 @@ def _together(lines: list[_Line], search: Search) -> dict[str, Any]:
         "boundary": _finite(sum(middle) / len(middle)) if middle else None,
         "interval": [_finite(ordered[rank]), _finite(ordered[-1 - rank])] if confidence else None,
         "confidence": confidence or None,
+        "resolution": max(
+            (value(line.changes()[0][1]) - value(line.changes()[0][0]) for line in changing), default=None
+        ),
         "for_every_seed": _finite(ordered[0 if passes_below else -1]) if ordered else None,
         **counts,
         "scan": [[value(along), mean(line.tried[along] for line in sound)] for along in scanned if sound],

@@ -46,6 +46,7 @@ def boundary_words(found: dict[str, Any]) -> list[str]:
                 f"That is the median of {seeds - found['seeds_failed']} seeds. "
                 f"Its {100 * found['confidence']:.0f} % confidence interval is {low} to {high}."
             )
+        lines.append(f"Each seed's change is located to within {amount(found['resolution'])}.")
         if found["interval"] and found["for_every_seed"] is not None:
             lines.append(f"Every seed passes {reach} {amount(found['for_every_seed'])}.")
     remarks = {

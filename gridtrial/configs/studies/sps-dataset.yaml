@@ -6,6 +6,7 @@ set:
   # A file transfer from the control centre, which can fill a T1 line.
   events.transfer: {do: congestion, source: control_centre, size: 1500}
 keep: dataset
+map: [events.trip.at, events.attack.at]
 
 sample:
   count: 240

@@ -26,8 +26,14 @@ def bundled_cases() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.raw"))
 
 
+def bundled_dynamics() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.dyr"))
+
+
 def case_files(case: str, dynamics: str | None) -> tuple[Path, Path]:
     """The network file and the dynamics file that a scenario means."""
+    if dynamics in bundled_dynamics():
+        dynamics = str(BUNDLED / f"{dynamics}.dyr")
     if case in bundled_cases():
         return BUNDLED / f"{case}.raw", Path(dynamics) if dynamics else BUNDLED / f"{case}.dyr"
     if Path(case).suffix.lower() not in CASE_SUFFIXES:

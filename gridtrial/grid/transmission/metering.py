@@ -11,6 +11,7 @@ from gridtrial.grid.transmission.equations import FRAME, load_admittance, magnit
 from gridtrial.grid.transmission.readings import (
     FREQUENCY_HZ,
     HEADER_SIZE,
+    INTACT,
     READING_SIZE,
     STABLE,
     Meter,
@@ -57,6 +58,7 @@ def _read_meters(system: System, meters: Table, closed: Table, header: Table, re
     status = system.status[0]
     header[FREQUENCY_HZ] = _frequency_hz(status)
     header[STABLE] = status.in_band and not status.lost_step and not status.blackout
+    header[INTACT] = status.intact
 
     # A bus's frequency is the machines' speeds, weighted by their parts in its voltage.
     weights, slips = system.work[0], system.work[2]

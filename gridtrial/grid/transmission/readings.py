@@ -1,10 +1,12 @@
 """What instruments can read of the grid, and how one instant's readings are packed."""
 
+import math
 from typing import NamedTuple
 
 # The readings are one flat array: these, then a group for each meter.
-FREQUENCY_HZ, STABLE = range(2)
-HEADER_SIZE = 2
+FREQUENCY_HZ, STABLE, INTACT = range(3)
+HEADER_SIZE = 3
+NO_GRID = [math.nan, 1.0, 1.0]
 
 
 class Meter(NamedTuple):

@@ -79,7 +79,7 @@ class Transmission(Settings):
     case: Annotated[str, BeforeValidator(str)]
     """A bundled name (wscc9), or a PSS/E .raw, MATPOWER .m or pandapower .json file."""
     dynamics: Annotated[str, BeforeValidator(str)] | None = None
-    """A PSS/E .dyr file. A bundled case has its own."""
+    """A PSS/E .dyr file. A bundled case has its own, and `wscc9-reserve` has more reserve."""
     load_scale: Annotated[PerUnit, Field(gt=0, le=10)] = 1
     """Multiplies every load, and every generator's active power, before the power flow is solved."""
     loads: Loads = Field(default_factory=Loads)

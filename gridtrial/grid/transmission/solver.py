@@ -210,4 +210,10 @@ class Solver:
         load_nodes = loads["node"][loads["sheddable"]]
         islands["judged"] = np.isin(powered, island_of[load_nodes]) if len(load_nodes) else True
         status.running, status.blackout, status.switched = len(online) > 0, not islands["judged"].any(), True
+        status.intact = (
+            units["online"].all()
+            and self.closed.all()
+            and self.connected.min(initial=1) == 1
+            and not self._faults
+        )
         self.system = system._replace(islands=islands, factors=factorise(shunts, branches, self._live))

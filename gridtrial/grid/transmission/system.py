@@ -48,7 +48,7 @@ STATUS = np.dtype(
         # The run so far
         ("time_ns", "i8"), ("next_trip_ns", "i8"), ("speed", "f8"), ("running", "?"), ("blackout", "?"),
         ("in_band", "?"), ("band_margin_hz", "f8"), ("crossed_ns", "i8"), ("worst_hz", "f8"),
-        ("lost_step", "?"), ("switched", "?"),
+        ("lost_step", "?"), ("switched", "?"), ("intact", "?"),
         ("nadir_hz", "f8"), ("nadir_ns", "i8"), ("peak_hz", "f8"),
     ],
     align=True,

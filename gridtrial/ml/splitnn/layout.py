@@ -15,11 +15,9 @@ from gridtrial.ml.splitnn.card import MAX_CLASSES, MAX_CLIENTS, MAX_COLUMNS, NOR
 from gridtrial.ml.splitnn.samples import Samples
 from gridtrial.ml.splitnn.scaling import Array
 from gridtrial.ml.splits import BLOCKS, LEAST_GROUPS
-from gridtrial.ml.tables import Table
+from gridtrial.ml.tables import USUAL_GROUPS, USUAL_TIMES, Table
 
 LABELS = {"binary": "label_attack", "location": "label_location", "type": "label_type"}
-USUAL_TIMES = ("time_s", "time", "timestamp", "datetime")
-USUAL_GROUPS = ("run", "run_id", "group", "day")
 NORMAL_WORDS = (NORMAL, "normal", "benign", "natural", "no attack", "no_attack", "false", "no", "0")
 NO_CLASS = ("", "several")
 SPLITS = ("runs", "days", "blocks")
@@ -100,14 +98,14 @@ def load_samples(tables: Iterable[Table], layout: Layout) -> Loaded:
 
 
 def _settled(table: Table, layout: Layout) -> Layout:
-    def usual(names: Sequence[str]) -> str | None:
-        return next((name for name in names if name in table), None)
-
-    label = layout.label or usual([LABELS[layout.task], layout.task, "label"])
+    label = layout.label or table.usual([LABELS[layout.task], layout.task, "label"])
     if label is None and layout.labelled:
         raise InputError(f"{table.path}: has no column '{LABELS[layout.task]}': name its labels with --label")
     return replace(
-        layout, label=label, time=layout.time or usual(USUAL_TIMES), group=layout.group or usual(USUAL_GROUPS)
+        layout,
+        label=label,
+        time=layout.time or table.usual(USUAL_TIMES),
+        group=layout.group or table.usual(USUAL_GROUPS),
     )
 
 

@@ -1,6 +1,5 @@
 """A trained SplitNN with its clients' scalers: storing it, opening it, and its predictions."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +12,12 @@ import torch
 from safetensors import SafetensorError
 
 from gridtrial.core.errors import InputError
-from gridtrial.core.files import replacing
-from gridtrial.ml.splitnn.card import CARD, WEIGHTS_SUFFIX, Card, find_card, read_model_files
+from gridtrial.ml.splitnn.card import Card, read_model_files
 from gridtrial.ml.splitnn.inference import activations_of, everyone, logits_of
 from gridtrial.ml.splitnn.layout import Layout, Loaded, load_samples
 from gridtrial.ml.splitnn.network import SplitNN
 from gridtrial.ml.splitnn.scaling import Scaler
+from gridtrial.ml.stored import misfit, write_stored
 from gridtrial.ml.tables import Data, read_tables
 
 
@@ -55,9 +54,7 @@ class Model:
             network = SplitNN(sizes, len(card.classes), card.design, seed=0)
             network.load_state_dict(tensors)
         except (SafetensorError, KeyError, ValueError, RuntimeError, TypeError):
-            raise InputError(
-                f"{find_card(model)}: is damaged: its weights do not fit what it describes"
-            ) from None
+            raise misfit(model) from None
         return cls(card, scalers, network)
 
     def save(self, folder: str | Path) -> None:
@@ -66,11 +63,7 @@ class Model:
             for number, scaler in enumerate(self.scalers)
             for part, values in scaler._asdict().items()
         }
-        weights, path = safetensors.torch.save(tensors), Path(folder) / CARD
-        self.card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
-        with replacing(path) as card_draft, replacing(path.with_suffix(WEIGHTS_SUFFIX)) as weights_draft:
-            card_draft.write_text(self.card.model_dump_json(indent=1) + "\n", encoding="utf-8")
-            weights_draft.write_bytes(weights)
+        write_stored(folder, self.card, safetensors.torch.save(tensors))
 
     def read(
         self, data: Data, decimal: str | None = None, day_first: bool | None = None, **layout: Any

@@ -17,12 +17,12 @@ from gridtrial.core.spreadsheets import write_csv
 from gridtrial.ml.parallel import one_thread_each, side_by_side
 from gridtrial.ml.splitnn import charts
 from gridtrial.ml.splitnn.adversary import PAPER_ATTACKS, UNSEEN_ATTACKS
-from gridtrial.ml.splitnn.card import CARD
 from gridtrial.ml.splitnn.design import Design
 from gridtrial.ml.splitnn.evaluation import score_cases
 from gridtrial.ml.splitnn.fitting import SEARCH_STAMP, Fitting
 from gridtrial.ml.splitnn.layout import Loaded
 from gridtrial.ml.splitnn.model import Model
+from gridtrial.ml.stored import CARD
 from gridtrial.results.report.render import render
 
 SEARCH, SCORES = "search", "scores.csv"

@@ -10,7 +10,7 @@ PANEL_PX = 195
 GAP = 0.12  # Of a panel's size.
 AXIS = {"gridcolor": "#e8e8e8", "zeroline": False, "showline": True, "linecolor": "#999"}
 LAYOUT = {
-    "margin": {"l": 70, "r": 20, "t": 25, "b": 50},
+    "margin": {"l": 70, "r": 20, "t": 45, "b": 50},
     "font": {"family": "system-ui, sans-serif", "size": 12},
 }
 
@@ -56,10 +56,14 @@ def stack(panels: list[Panel], unit: str, shapes: list[Shape], panel_px: int = P
 
 
 def side_by_side(
-    panels: list[Panel], x_title: str, y_title: str, x_axis: Mapping[str, Any] | None = None
+    panels: list[Panel],
+    x_title: str,
+    y_title: str,
+    x_axis: Mapping[str, Any] | None = None,
+    height: int = 380,
 ) -> Figure:
     """Each with its own axes and title, and all with the first one's legend."""
-    layout: dict[str, Any] = LAYOUT | {"height": 380, "annotations": []}
+    layout: dict[str, Any] = LAYOUT | {"height": height, "annotations": []}
     data = []
     for number, panel in enumerate(panels, start=1):
         x, y, extent = _id("x", number), _id("y", number), _extent(number, len(panels))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridtrial.results.headlines import MEANINGS, cautions, compared, headlines
 from gridtrial.results.report import figure
-from gridtrial.results.report.detector_panels import detector_panels
+from gridtrial.results.report.detector_panels import detector_panels, map_panels
 from gridtrial.results.report.feeder_panels import curve_panels, feeder_panels
 from gridtrial.results.report.panels import frequency_panel, grid_panels, network_panels
 from gridtrial.results.report.render import render
@@ -63,6 +63,7 @@ def write_report(run: Run) -> Path:
             [*grid_panels(run), *feeder_panels(run), *detector_panels(run), *network_panels(run)],
             list(curve_panels(run)),
         )
+    maps = list(map_panels(run))
     return render(
         run.report,
         "run.html",
@@ -73,6 +74,9 @@ def write_report(run: Run) -> Path:
         cautions=cautions(run),
         figures={
             "plot": figure.stack(panels, unit, shapes) if panels else None,
+            "states": figure.side_by_side(maps, "", "", {"showticklabels": False, "showgrid": False}, 560)
+            if maps
+            else None,
             "curves": figure.side_by_side(curves, "Voltage (pu)", "Discharge (kW)") if curves else None,
         },
         unit_s=unit_s,

@@ -16,6 +16,7 @@ def render(path: Path, template: str, figures: Mapping[str, Figure | None], **va
     pages = Environment(
         loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # In their own order.
     plotly_js = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
     drawn = {name: figure for name, figure in figures.items() if figure}
     html = pages.get_template(template).render(plotly_js=plotly_js, figures=drawn, **values)

@@ -14,6 +14,10 @@ MAX_POINTS = 10_000
 LONG_RUN_S = 7200
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two more.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#8C6D31", "#999999")
+CLASS_COLOURS = {
+    "stable": "#E69F00", "unstable": "#0072B2", "normal": "#009E73",
+    "under_attack": "#D55E00", "disturbed": "#CC79A7",
+}  # fmt: skip
 
 Array = NDArray[Any]
 Trace = dict[str, Any]

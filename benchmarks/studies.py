@@ -1,0 +1,66 @@
+"""A study's throughput beside ANDES, how it scales, and its memory and the export's."""
+
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import andes_peer
+from measure import run_command, watch_command
+
+from gridtrial.grid.transmission.loading import case_files
+
+RUNS, PEER_RUNS, CORES = 1000, 8, 2
+STUDY = """
+scenario: sps-firewall
+set: {duration: 30, events.flood.at: 1, events.trip.at: 3}
+sample: {count: 1000, keys: {events.firewall.delay: {from: 0 s, to: 1 s}}}
+"""
+
+
+def andes_run(_number):
+    """Loading the case is counted, and importing ANDES is not."""
+    events = [{"do": "trip_generator", "bus": 1, "at": 3}]
+    events += [{"do": "shed_load", "bus": bus, "fraction": 1 / 3, "at": 3.9} for bus in (5, 6)]
+    started = time.perf_counter()
+    andes_peer.simulate(
+        *case_files("wscc9", None), events, 30, 1 / 120, {"p": {"current": 1}, "q": {"impedance": 1}}
+    )
+    return time.perf_counter() - started
+
+
+def rows():
+    Path("study.yaml").write_text(STUDY)
+
+    def study(name, count, workers=CORES, keep="summary"):
+        changes = ["--set", f"sample.count={count}", "--set", f"keep={keep}"]
+        return watch_command("study", "study.yaml", "--out", name, "--workers", workers, *changes)
+
+    study("warm", 2)
+    (_, few), (our_s, many) = study("few", RUNS // 10), study("many", RUNS)
+    with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
+        peer_s = sum(list(pool.map(andes_run, range(CORES + PEER_RUNS)))[CORES:]) / PEER_RUNS * RUNS / CORES
+    yield "Study of 1,000 runs", f"{our_s:.0f} s", f"ANDES {peer_s:,.0f} s", peer_s / our_s, 15
+    alone_s = study("alone", RUNS, workers=1)[0]
+    yield "The same, two workers", f"{our_s:.0f} s", f"one worker {alone_s:.0f} s", alone_s / our_s, 1.7
+    for name, part in (("driver", slice(1)), ("worker", slice(1, None))):
+        few_mb, many_mb = (max(max(sample[part], default=0) for sample in samples) for samples in (few, many))
+        yield (
+            f"Its {name}'s memory",
+            f"{many_mb:.0f} MB",
+            f"100 runs: {few_mb:.0f} MB",
+            few_mb / many_mb,
+            1 / 1.2,
+        )
+
+    peaks_mb = []
+    for count in (30, 300):
+        study(f"kept-{count}", count, keep="dataset")
+        peaks_mb.append(run_command("export", f"kept-{count}", "--out", f"export-{count}")[1])
+    yield (
+        "Memory, export of 300 runs",
+        f"{peaks_mb[1]:.0f} MB",
+        f"30 runs: {peaks_mb[0]:.0f} MB",
+        peaks_mb[0] / peaks_mb[1],
+        1 / 1.2,
+    )

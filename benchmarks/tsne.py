@@ -1,0 +1,75 @@
+"""t-SNE beside scikit-learn and openTSNE, how it scales, and the analytics federate beside real time."""
+
+import numpy as np
+import openTSNE
+import pandas as pd
+from measure import median, run_command, timed
+from scipy.spatial.distance import cdist
+from sklearn.manifold import TSNE
+
+import gridtrial
+from gridtrial.ml.tables import read_tables
+from gridtrial.ml.tsne.embedding import PERPLEXITY, embed_points
+from gridtrial.ml.tsne.features import Space, views_of
+from gridtrial.ml.tsne.quality import trustworthiness
+from gridtrial.ml.tsne.rows import MAX_ROWS, Choice, read_rows
+
+
+def fused(data):
+    rows = read_rows(read_tables(data), Choice(), MAX_ROWS, seed=1)
+    return views_of(rows, Space.of(rows))["fused"][0]
+
+
+def exact_kl(affinities, points):
+    """Every map is judged against the same affinities, with no approximation."""
+    total = sum(
+        (1 / (1 + cdist(block, points, "sqeuclidean"))).sum() for block in np.array_split(points, 20)
+    ) - len(points)
+    kernel = 1 / (1 + np.square(points[affinities.row] - points[affinities.col]).sum(1))
+    return float(affinities.data @ np.log(affinities.data * total / kernel + 1e-300))
+
+
+def compare(name, features):
+    affinities = openTSNE.affinity.PerplexityBasedNN(features, PERPLEXITY, "exact", n_jobs=-1).P.tocoo()
+
+    def measure(embed):
+        made = []
+        wall_s = timed(lambda: made.append(np.asarray(embed(), float)))
+        kl, trust = (
+            exact_kl(affinities, made[0]),
+            trustworthiness(features, made[0], np.arange(0, len(features), 3)),
+        )
+        return wall_s, f"{wall_s:.1f} s, KL {kl:.3f}, trust {trust:.4f}"
+
+    our_s, ours = measure(lambda: embed_points(features, PERPLEXITY, seed=1)[0])
+    for peer, target, embed in (
+        ("scikit-learn", 2, lambda: TSNE(random_state=1).fit_transform(features)),
+        ("openTSNE", 1, lambda: openTSNE.TSNE(n_jobs=-1, random_state=1).fit(features)),
+    ):
+        peer_s, theirs = measure(embed)
+        yield f"t-SNE, {name}", ours, f"{peer} {theirs}", peer_s / our_s, target
+    return our_s
+
+
+def rows():
+    runs = [
+        gridtrial.run("sps-reserve", seed=seed, set={"events.trip.at": 50 + 10 * seed})
+        for seed in range(1, 11)
+    ]
+    small_s = yield from compare("8,999 rows", fused(runs[3].dataset.head(8999)))
+    features = fused(runs)
+    large_s = timed(lambda: embed_points(features, PERPLEXITY, seed=1))
+    yield "t-SNE, 90,000 rows", f"{large_s:.0f} s", f"8,999 rows: {small_s:.1f} s", small_s / large_s, 1 / 15
+    pd.concat(
+        [run.dataset.filter(regex="^phys_|rtt|time_s|stable").assign(run=n) for n, run in enumerate(runs)]
+    ).rename(columns=lambda name: name.replace("cyber_", "phys_")).to_parquet("large.parquet")
+    wall_s, peak_mb = run_command("embed", "large.parquet")
+    yield (
+        "`embed`, 90,000 rows in one view",
+        f"{peak_mb:.0f} MB, {wall_s:.0f} s",
+        "limit 2000 MB",
+        2000 / peak_mb,
+        1,
+    )
+    live_s = median(lambda: run_command("run", "sps-analytics", "--overwrite")[0], repeats=3)
+    yield "`gridtrial run sps-analytics`", f"{live_s:.1f} s", "real time 300 s", 300 / live_s, 10

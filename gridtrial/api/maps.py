@@ -1,0 +1,73 @@
+"""The verbs of t-SNE."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gridtrial.api.arguments import within
+from gridtrial.core.files import claim_folder
+from gridtrial.core.progress import OnProgress, silent
+
+if TYPE_CHECKING:
+    from gridtrial.ml.tables import Data
+    from gridtrial.ml.tsne.state_map import StateMap
+    from gridtrial.ml.tsne.views import Embedding
+
+MAX_PERPLEXITY = 200
+
+
+def embed(
+    data: "Data",
+    *,
+    out: str | Path | None = None,
+    cyber: str | Sequence[str] | None = None,
+    physical: str | Sequence[str] | None = None,
+    label: str | None = None,
+    time: str | None = None,
+    group: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    perplexity: float = 30,
+    rows: int = 100_000,
+    seed: int = 1,
+    overwrite: bool = False,
+    progress: OnProgress = silent,
+) -> "Embedding":
+    """Embeds the cyber, the physical and the fused features of runs, studies, files or DataFrames.
+
+    `cyber` and `physical` name a table's columns, with * as a wildcard. If it has more than `rows`, that many
+    are drawn at random. With `out`, it writes the points, the scores and a report.
+    """
+    from gridtrial.ml.tables import read_tables
+    from gridtrial.ml.tsne.rows import LEAST_ROWS, MAX_ROWS, Choice, read_rows
+
+    within("--perplexity", perplexity, 2, MAX_PERPLEXITY)
+    within("--rows", rows, LEAST_ROWS, MAX_ROWS)
+    cyber, physical = ([each] if isinstance(each, str) else each for each in (cyber, physical))
+    read = read_rows(
+        read_tables(data, decimal, day_first), Choice(cyber, physical, label, time, group), rows, seed
+    )
+
+    from gridtrial.ml.tsne import page
+    from gridtrial.ml.tsne.views import embed_views
+
+    if out is not None:
+        claim_folder(Path(out), [page.POINTS], "an embedding", overwrite)
+    embedding = embed_views(read, perplexity, seed, lambda done, total: progress(done, total, "views"))
+    if out is not None:
+        page.write_embedding(embedding, Path(out), f"t-SNE of {len(read.values):,} rows")
+    return embedding
+
+
+def fit_map(data: "Data", *, out: str | Path, seed: int = 1, overwrite: bool = False) -> "StateMap":
+    """Fits the map that an `analytics` device reads the state off, to runs that have `label_state`."""
+    from gridtrial.ml.stored import CARD
+    from gridtrial.ml.tables import read_tables
+    from gridtrial.ml.tsne.rows import MAX_ROWS, Choice, read_rows
+    from gridtrial.ml.tsne.state_fitting import fit_state_map
+
+    read = read_rows(read_tables(data), Choice(label="label_state"), MAX_ROWS, seed)
+    claim_folder(Path(out), [CARD], "a model", overwrite)
+    state_map = fit_state_map(read, seed)
+    state_map.save(Path(out))
+    return state_map

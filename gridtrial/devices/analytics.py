@@ -1,0 +1,144 @@
+"""Live analytics: each sample that reaches the control centre is placed in a map of earlier runs."""
+
+import math
+from array import array
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import itemgetter
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from gridtrial.core.clock import Ticks, exact, ns
+from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.units import Count, Period
+from gridtrial.devices.alarm import Alarm
+from gridtrial.devices.base import Columns, ComputeDelay, Device, Devices, DeviceSettings, Helper, World
+from gridtrial.devices.held import Held
+from gridtrial.grid.feeder.readings import FeederReadings
+from gridtrial.ml.stored import as_files, read_stored
+from gridtrial.ml.tsne.state_card import StateCard
+from gridtrial.network.settings import Host
+from gridtrial.results.labels import NORMAL, UNDER_ATTACK
+
+HELPER = "map"
+
+
+class Analytics(DeviceSettings):
+    """A federate that estimates the state from the PDCs and probes on its host.
+
+    Any state but `normal` is an alarm.
+    """
+
+    sections = ("network", "transmission")
+    detects = ("flood",)
+
+    type: Literal["analytics"] = "analytics"
+    host: Host
+    """Where it runs."""
+    model: Annotated[str, BeforeValidator(str)] = "sps-states"
+    """A folder that `gridtrial map` wrote, or the bundled `sps-states`."""
+    rate: Annotated[Count, Field(ge=1, le=1000)] = 30
+    """Samples a second."""
+    deadline: Annotated[Period, Field(le=60)] = 0.1
+    """From a sample's instant to taking what has arrived of it. Match the PDC's `wait`."""
+    delay: ComputeDelay = 0.005
+    """From then to the estimate."""
+    confirm: Annotated[Count, Field(ge=1)] = 6
+    """The estimates in a row that raise an alarm. One lost probe should not."""
+
+    def build(self, name: str, world: World) -> Device:
+        return _Estimator(name, self, world)
+
+    def sample_rates(self) -> list[int]:
+        return [self.rate]
+
+    def helpers(self) -> dict[str, Helper]:
+        return {HELPER: Helper(self.deadline, self.delay, self._start)}
+
+    def stored_files(self) -> dict[str, dict[str, bytes]]:
+        return {"model": as_files(*read_stored(self.model, StateCard))}
+
+    def alarms(self) -> list[str]:
+        return [state for state in read_stored(self.model, StateCard)[0].states if state != NORMAL]
+
+    def accuses(self, verdict: str) -> bool:
+        return verdict == UNDER_ATTACK
+
+    def alarm_grace_s(self) -> float:
+        return self.deadline + self.confirm / self.rate + 1  # Queues take time to drain.
+
+    def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
+        for other, device in devices.items():
+            if any(rate % self.rate for rate in device.sample_rates()):
+                yield (
+                    "rate",
+                    f"each sample must fall on a frame of {other}: use its rate, or that over a whole number",
+                )
+
+    def input_problems(self, devices: Devices, feeder: FeederReadings | None) -> Iterator[tuple[str, str]]:
+        try:
+            card = read_stored(self.model, StateCard)[0]
+        except InputError as error:
+            yield "model", str(error)
+            return
+        here = [
+            column
+            for name, each in devices.items()
+            for column in each.live_columns(name, devices)
+            if each.host == self.host
+        ]
+        if lacking := [column for column in card.columns if column not in here]:
+            yield (
+                "model",
+                f"it needs '{lacking[0]}' from a PDC or a probe on {self.host}: {suggest(lacking[0], here)}",
+            )
+        if NORMAL not in card.states:
+            yield "model", f"it has no state '{NORMAL}', so it would always raise an alarm"
+
+    def _start(self) -> Callable[[bytes], bytes]:
+        from gridtrial.ml.tsne.state_map import start_placing
+
+        return start_placing(self.model, 1 / self.rate)
+
+
+class _Estimator(Device):
+    def __init__(self, name: str, settings: Analytics, world: World) -> None:
+        super().__init__(name, world)
+        self._settings, self._card = settings, read_stored(settings.model, StateCard)[0]
+        self.lag_ns = ns(settings.deadline) + ns(settings.delay) + 1
+        self._alarm, self._estimates = Alarm(self, settings.confirm), Held((-1, math.nan, math.nan, math.nan))
+
+    def start(self) -> None:
+        world, settings = self.world, self._settings
+        columns = {name: each.live_columns(name, world.settings) for name, each in world.settings.items()}
+        names = [name for name, own in columns.items() if own and world.settings[name].host == settings.host]
+        self._sources, here = (
+            [world.devices[name] for name in names],
+            [each for name in names for each in columns[name]],
+        )
+        self._pick = itemgetter(
+            *map(here.index, self._card.columns), 0
+        )  # With one alone, it would not give a tuple.
+        deadline_ns = ns(settings.deadline)
+        self.clock.every(
+            Ticks(1 / exact(settings.rate)),
+            lambda: self.clock.after(deadline_ns, partial(self._ask, self.clock.now_ns)),
+        )
+
+    def observe(self, times_ns: list[int]) -> Columns:
+        numbers, *rest = self._estimates.take(times_ns)
+        names = [*self._card.states, ""]
+        said = {f"ml_{self.name}_class": [names[int(number)] for number in numbers]}
+        return said | {
+            f"ml_{self.name}_{key}": own for key, own in zip(("probability", "x", "y"), rest, strict=True)
+        }
+
+    def _ask(self, sampled_ns: int) -> None:
+        row = self._pick([value for source in self._sources for value in source.peek(sampled_ns)])
+        self.ask(HELPER, array("d", row[:-1]).tobytes(), partial(self._hear, sampled_ns))
+
+    def _hear(self, sampled_ns: int, answer: bytes) -> None:
+        self._estimates.record(sampled_ns, estimate := array("d", answer))
+        state = self._card.states[int(estimate[0])]
+        self._alarm.hear(None if state == NORMAL else state)

@@ -1,0 +1,81 @@
+"""A stored model: a JSON card, and the safetensors file that it vouches for. Neither can run code."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from gridtrial.core.cache import PACKAGE
+from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.files import read_limited, replacing
+from gridtrial.core.settings import Settings
+
+FORMAT_VERSION = 1
+CARD, WEIGHTS_SUFFIX = "model.json", ".safetensors"
+BUNDLED = PACKAGE / "configs" / "models"
+MAX_CARD_BYTES, MAX_WEIGHTS_BYTES = 20_000_000, 1_000_000_000
+
+
+class BaseCard(Settings):
+    format_version: int = FORMAT_VERSION
+    kind: str
+    weights_sha256: str = ""
+
+
+AnyCard = TypeVar("AnyCard", bound=BaseCard)
+
+
+def bundled_models() -> list[str]:
+    return sorted(path.parent.name for path in BUNDLED.glob(f"*/{CARD}"))
+
+
+def find_card(model: str | Path) -> Path:
+    """Takes a bundled name, a model's folder or its JSON file."""
+    path = BUNDLED / model if model in bundled_models() else Path(model)
+    if not path.exists():
+        raise InputError(
+            f"'{model}' is neither a folder nor a bundled model: {suggest(model, bundled_models())}"
+        )
+    return path / CARD if path.is_dir() else path.with_suffix(".json")
+
+
+def read_stored(model: str | Path, kind: type[AnyCard]) -> tuple[AnyCard, bytes]:
+    path, wanted = find_card(model), kind.model_fields["kind"].default
+    try:
+        data = json.loads(read_limited(path, MAX_CARD_BYTES))
+        if (found := data["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{path}: has format {found}, and this release reads up to {FORMAT_VERSION}: upgrade"
+            )
+        if data["kind"] != wanted:
+            raise InputError(f"{path}: is a model of the kind '{data['kind']}', and this needs '{wanted}'")
+        card = kind.model_validate(data)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        raise InputError(f"{path}: is damaged: {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise InputError(f"{path}: is damaged, or is no model's JSON file") from None
+    weights = read_limited(path.with_suffix(WEIGHTS_SUFFIX), MAX_WEIGHTS_BYTES)
+    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+        raise InputError(
+            f"{path.with_suffix(WEIGHTS_SUFFIX)}: is damaged: its hash is not the one in {path.name}"
+        )
+    return card, weights
+
+
+def as_files(card: BaseCard, weights: bytes) -> dict[str, bytes]:
+    """By suffix."""
+    card = card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
+    return {".json": card.model_dump_json(indent=1).encode() + b"\n", WEIGHTS_SUFFIX: weights}
+
+
+def write_stored(folder: str | Path, card: BaseCard, weights: bytes) -> None:
+    for suffix, content in reversed(as_files(card, weights).items()):
+        with replacing((Path(folder) / CARD).with_suffix(suffix)) as draft:
+            draft.write_bytes(content)
+
+
+def misfit(model: str | Path) -> InputError:
+    return InputError(f"{find_card(model)}: is damaged: its weights do not fit what it describes")
