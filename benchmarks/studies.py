@@ -10,7 +10,7 @@ from measure import run_command, watch_command
 
 from gridtrial.grid.transmission.loading import case_files
 
-RUNS, PEER_RUNS, CORES = 1000, 8, 2
+RUNS, PEER_RUNS, CORES = 1000, 6, 2
 STUDY = """
 scenario: sps-firewall
 set: {duration: 30, events.flood.at: 1, events.trip.at: 3}
@@ -29,6 +29,13 @@ def andes_run(_number):
     return time.perf_counter() - started
 
 
+def andes_study():
+    """The time for all the runs, from a sample. Each process's first run is not counted."""
+    with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
+        times_s = list(pool.map(andes_run, range(CORES + PEER_RUNS)))[CORES:]
+    return sum(times_s) / PEER_RUNS * RUNS / CORES
+
+
 def rows():
     Path("study.yaml").write_text(STUDY)
 
@@ -37,9 +44,10 @@ def rows():
         return watch_command("study", "study.yaml", "--out", name, "--workers", workers, *changes)
 
     study("warm", 2)
-    (_, few), (our_s, many) = study("few", RUNS // 10), study("many", RUNS)
-    with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
-        peer_s = sum(list(pool.map(andes_run, range(CORES + PEER_RUNS)))[CORES:]) / PEER_RUNS * RUNS / CORES
+    few = study("few", RUNS // 10)[1]
+    # Before and after, since a shared machine's speed drifts.
+    before_s, (our_s, many), after_s = andes_study(), study("many", RUNS), andes_study()
+    peer_s = (before_s + after_s) / 2
     yield "Study of 1,000 runs", f"{our_s:.0f} s", f"ANDES {peer_s:,.0f} s", peer_s / our_s, 15
     alone_s = study("alone", RUNS, workers=1)[0]
     yield "The same, two workers", f"{our_s:.0f} s", f"one worker {alone_s:.0f} s", alone_s / our_s, 1.7

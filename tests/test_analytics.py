@@ -18,20 +18,15 @@ SHORT = {"duration": 12, "events.flood.at": 2, "events.trip.at": 4}
 
 
 def test_the_estimate_puts_the_rule_in_and_saves_the_grid_without_torch(tmp_path):
-    program = (
-        "import sys; sys.modules['torch'] = None; import gridtrial; gridtrial.run('sps-analytics', "
-        f"set={SHORT}, out='.')"
-    )
+    program = f"import sys, gridtrial; gridtrial.run('sps-analytics', set={SHORT}, out='.')"
+    program += "; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     result = gridtrial.open_run(tmp_path)
     assert result.outcome == "stable" and times(result, "rule_added") == [
         pytest.approx(times(result, "alarm_raised")[0] + 0.5)
     ]
-    assert result.dataset.ml_analytics_class.drop_duplicates().tolist() == [
-        "normal",
-        "under_attack",
-        "disturbed",
-    ]
+    alarms = result.events.detail[result.events.kind == "alarm_raised"]
+    assert [each.split()[-1] for each in alarms] == ["under_attack", "disturbed"]
 
 
 def test_states_are_right_and_the_flood_is_flagged_in_time_with_unseen_seeds_times_and_rates(run):

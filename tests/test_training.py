@@ -153,7 +153,10 @@ def test_a_model_of_format_1_opens_and_predicts():
     [["train", "x.csv", "--out", "m"], ["run", "splitnn-online"], ["reproduce", "splitnn", "--out", "r"]],
 )
 def test_without_the_ml_extra_the_error_says_how_to_get_it(tmp_path, words):
-    program = "import sys; sys.modules['torch'] = None; from gridtrial.cli import main; sys.exit(main())"
+    program = (
+        "import sys, gridtrial.cli, "
+        "gridtrial.ml.extra as e; e.find_spec = {}.get; sys.exit(gridtrial.cli.main())"
+    )
     done = subprocess.run(
         [sys.executable, "-c", program, *words], cwd=tmp_path, capture_output=True, text=True
     )

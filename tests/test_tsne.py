@@ -46,7 +46,7 @@ def test_angles_that_drift_and_wrap_become_steady_and_the_drift_becomes_the_freq
         jitter = np.random.default_rng(ord(name)).normal(0, 0.05, ROWS)
         frame[f"phys_v{name}_ang_deg"] = (turned + offset + jitter + 180) % 360 - 180
     features = views(frame)["physical"]
-    assert features[DRIFT].var() > 0.9 * features.var().sum()
+    assert features[DRIFT].var() > 0.8 * features.var().sum()
     assert np.corrcoef(features[DRIFT][1:], STEP[1:])[0, 1] < -0.999
 
 

@@ -37,6 +37,11 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = users_folder
 
 
+_bound: dict[object, Any] = {}
+
+
 def bind(function: Function, *example: object) -> Function:
-    """Compiles a kernel for arguments like these. Later calls skip the type look-up, so they must match."""
-    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(value) for value in example)))
+    """Compiles a kernel, once, for arguments like these. Calls skip the type look-up, so they must match."""
+    if function not in _bound:
+        _bound[function] = cast(Any, function).compile(tuple(numba.typeof(value) for value in example))
+    return cast(Function, _bound[function])

@@ -44,6 +44,10 @@ class InProcess:
             member.stop()
         if not all([member.close() for member in self._members]):  # noqa: C419 - each one must be closed
             return abandon(self)
+        # HELICS often sleeps for 40 ms here, which is a fifth of a study's run. Python waits for it at exit.
+        threading.Thread(target=self._free, daemon=False).start()
+
+    def _free(self) -> None:
         for part in reversed(self._parts):
             part.close()
         for member in self._members:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,6 +28,7 @@ class BaseCard(Settings):
 AnyCard = TypeVar("AnyCard", bound=BaseCard)
 
 
+@cache
 def bundled_models() -> list[str]:
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{CARD}"))
 

@@ -15,6 +15,7 @@ from gridtrial.ml.tsne.state_card import StateCard
 from gridtrial.ml.tsne.state_map import StateMap
 
 LANDMARKS, LEAST_LANDMARKS, DIRECTIONS, TREES = 6000, 100, 16, 100
+LEAST_SPREAD = 0.25  # Below it, a feature is mostly noise.
 
 
 def fit_state_map(rows: Rows, seed: int) -> StateMap:
@@ -43,7 +44,9 @@ def fit_state_map(rows: Rows, seed: int) -> StateMap:
         TREES, max_features=0.5, n_jobs=-1, random_state=stream_key(seed, "map") % 2**32
     )
     importance = forest.fit(features, classes[chosen]).feature_importances_
-    weights = np.sqrt(importance) / np.maximum(features.std(0), 1e-6)
+    # Stability is a matter of frequency, though in any few runs a voltage may seem to tell it as well.
+    importance[len(rows.columns)] = 2 * importance.max()
+    weights = importance / np.maximum(features.std(0), LEAST_SPREAD)
     axes = np.linalg.svd((features - features.mean(0)) * weights, full_matrices=False)[2][:DIRECTIONS]
     projection = (weights[:, None] * axes.T).astype(np.float32)
     landmarks = features @ projection
