@@ -87,9 +87,7 @@ def flood_rows():
     def ours(load):
         network = Simulator(settings, Clock(), [], seed=1)
         for host, rate in (("attacker", f"{10 * load} Mbit/s"), ("prober", "100 packets/s")):
-            network.streams.start(
-                host, [host], Stream(rate=rate, targets="receiver"), hostile=host == "attacker"
-            )
+            network.streams.start(host, [host], Stream(rate=rate, targets="receiver"))
         started = time.perf_counter()
         network.clock.run(ns(2000 / load), network.deliver_one)
         return network.summary()["packets"]["sent"] / (time.perf_counter() - started)

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gridtrial.api.captures import import_capture
 from gridtrial.api.learning import evaluate, open_model, reproduce, train
 from gridtrial.api.maps import embed, fit_map
 from gridtrial.api.runs import check, init, list_scenarios, list_studies, open_run, report, run, schema
@@ -14,9 +15,9 @@ if TYPE_CHECKING:
     from gridtrial.scenarios.model import Scenario
 
 __all__ = [
-    "GridtrialError", "InputError", "Run", "RunError", "Scenario",
-    "check", "embed", "evaluate", "export", "fit_map", "init", "list_scenarios", "list_studies", "open_model",
-    "open_run", "open_study", "replay", "report", "reproduce", "run", "schema", "study", "train",
+    "GridtrialError", "InputError", "Run", "RunError", "Scenario", "check", "embed", "evaluate", "export",
+    "fit_map", "import_capture", "init", "list_scenarios", "list_studies", "open_model", "open_run",
+    "open_study", "replay", "report", "reproduce", "run", "schema", "study", "train",
 ]  # fmt: skip
 
 _LAZY = {"Run": "gridtrial.results.run", "Scenario": "gridtrial.scenarios.model"}

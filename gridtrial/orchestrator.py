@@ -1,6 +1,8 @@
 """From a checked scenario to a run folder: starts the federation, watches it and cleans up after it."""
 
+import json
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +13,7 @@ from gridtrial.federates.in_process import InProcess
 from gridtrial.federates.lockstep import describe
 from gridtrial.federates.watchdog import Federation, raise_failure, watch
 from gridtrial.grid.feeder.environment import safe_in_threads
-from gridtrial.results.folder import RunFolder
+from gridtrial.results.folder import LIVE, RunFolder
 from gridtrial.results.report.page import write_report
 from gridtrial.results.run import Run
 from gridtrial.scenarios.counterfactual import without_responses
@@ -27,6 +29,7 @@ def execute(
     on_progress: Callable[[float], None] = lambda time_s: None,
     tables: bool = True,
     report: bool = True,
+    on_live: Callable[[dict[str, Any]], None] = lambda served: None,
 ) -> Run:
     """`on_progress` gets the simulated time. A run that does not complete still leaves a sealed folder.
 
@@ -34,15 +37,25 @@ def execute(
     """
     scenario = checked.scenario
     # The results are the same either way.
-    processes = processes or (scenario.feeder is not None and not safe_in_threads())
+    processes = processes or bool(scenario.outside or (scenario.feeder and not safe_in_threads()))
     scenario_yaml, inputs = resolved(checked)  # Read first: they may lie in the folder that is overwritten.
     folder = RunFolder.claim(out, checked.name, overwrite)
     summary: dict[str, Any] = {}
     status, cause, failure = "complete", None, None
     try:
-        about = {"description": scenario.description, "duration_s": scenario.duration, "processes": processes}
+        about = {
+            "description": scenario.description,
+            "duration_s": scenario.duration,
+            "processes": processes,
+            "live": checked.consent.live,
+        }
         folder.begin(scenario_yaml, inputs, name=checked.name, seed=scenario.seed, **about)
-        summary = _simulate(checked, folder.path, processes, on_progress)
+        summary = _simulate(
+            checked,
+            folder.path,
+            processes,
+            _announcing(on_progress, on_live, folder.path) if checked.consent.live else on_progress,
+        )
         if "violation_minutes" in summary and (twin := without_responses(checked)):
             minutes = _summary_of(twin, processes, on_progress)["violation_minutes"]
             summary["violation_minutes_avoided"] = minutes - summary["violation_minutes"]
@@ -63,6 +76,19 @@ def execute(
     if cause:
         raise RunError(cause, folder.path) from failure
     return run
+
+
+def _announcing(
+    on_progress: Callable[[float], None], on_live: Callable[[dict[str, Any]], None], folder: Path
+) -> Callable[[float], None]:
+    """There is no progress until every federate has started, and so until the ports are open."""
+    announce = cache(lambda: on_live(json.loads((folder / LIVE).read_bytes())))
+
+    def tell(time_s: float) -> None:
+        announce()
+        on_progress(time_s)
+
+    return tell
 
 
 def _summary_of(checked: Checked, processes: bool, on_progress: Callable[[float], None]) -> dict[str, Any]:
@@ -88,7 +114,10 @@ def _simulate(
     steps = Steps(checked.scenario)
     try:
         federation.start()
-        summary = watch(federation, steps, checked.scenario.stall_timeout, on_progress)
+        outside = checked.scenario.outside
+        summary = watch(
+            federation, steps, checked.scenario.stall_timeout, on_progress, outside.wait if outside else None
+        )
     finally:
         federation.close()
     raise_failure(federation.poll(), steps)  # The last rows may not have been written.

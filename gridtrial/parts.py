@@ -2,6 +2,7 @@
 
 from gridtrial.attacks.adversarial import DropActivations, InjectActivations, ReplayActivations
 from gridtrial.attacks.campaign import Campaign
+from gridtrial.attacks.custom import CustomAttack
 from gridtrial.attacks.cut import CutLink
 from gridtrial.attacks.flood import Flood
 from gridtrial.attacks.forge import ForgeCommand
@@ -12,6 +13,7 @@ from gridtrial.core.events import Condition
 from gridtrial.devices.aggregator import Aggregator
 from gridtrial.devices.analytics import Analytics
 from gridtrial.devices.curve import Curve
+from gridtrial.devices.custom import CustomController, CustomDetector
 from gridtrial.devices.ids import Ids
 from gridtrial.devices.inverter import Inverter
 from gridtrial.devices.local_control import LocalControl
@@ -30,14 +32,17 @@ from gridtrial.grid.feeder.settings import Bess, Coupling, Feeder, Profile, Pv
 from gridtrial.grid.transmission.events import Fault, ShedLoad, TripGenerator, TripLine
 from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.network.events import AddRule, Congestion, RemoveRule
-from gridtrial.network.settings import Firewall, Link, Match, Network, Processor, Pulses, Rule
+from gridtrial.network.settings import Capture, Firewall, Link, Match, Network, Processor, Pulses, Rule
+from gridtrial.scenarios.layout import Layout
+from gridtrial.scenarios.openings import Live, Outside
 
 __all__ = [
-    "AddRule", "Aggregator", "Analytics", "Bess", "Campaign", "CloudCover", "Condition", "Congestion",
-    "Coupling", "Curve", "CutLink", "DelayPackets", "DropActivations", "DropPackets", "Fault", "Feeder",
-    "Firewall", "Flood", "ForgeCommand", "Ids", "InjectActivations", "Inverter", "Link", "LoadStep",
-    "LocalControl", "Match", "Network", "Pdc", "Pmus", "Probe", "Processor", "Profile", "Pulse", "Pulses",
-    "Pv", "Ramp", "Relay", "RemoveRule", "ReplayActivations", "ReplayPackets", "Retry", "Rule", "Scale",
-    "SetBess", "SetCurve", "ShedLoad", "Site", "SplitNn", "Sps", "Stage", "SynFlood", "TapChange", "Traffic",
+    "AddRule", "Aggregator", "Analytics", "Bess", "Campaign", "Capture", "CloudCover", "Condition",
+    "Congestion", "Coupling", "Curve", "CustomAttack", "CustomController", "CustomDetector", "CutLink",
+    "DelayPackets", "DropActivations", "DropPackets", "Fault", "Feeder", "Firewall", "Flood", "ForgeCommand",
+    "Ids", "InjectActivations", "Inverter", "Layout", "Link", "Live", "LoadStep", "LocalControl", "Match",
+    "Network", "Outside", "Pdc", "Pmus", "Probe", "Processor", "Profile", "Pulse", "Pulses", "Pv", "Ramp",
+    "Relay", "RemoveRule", "ReplayActivations", "ReplayPackets", "Retry", "Rule", "Scale", "SetBess",
+    "SetCurve", "ShedLoad", "Site", "SplitNn", "Sps", "Stage", "SynFlood", "TapChange", "Traffic",
     "Transmission", "TripGenerator", "TripLine", "VoltWatt",
 ]  # fmt: skip

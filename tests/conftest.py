@@ -1,5 +1,10 @@
+import json
 import os
+import shutil
+import signal
+import subprocess
 import sys
+import time
 from itertools import count
 from pathlib import Path
 
@@ -68,3 +73,58 @@ def problems(scenario, set=()):
     with pytest.raises(gridtrial.InputError) as caught:
         gridtrial.check(scenario, set=set)
     return str(caught.value)
+
+
+class Served:
+    """A live run in a process of its own, on free loopback ports."""
+
+    def __init__(self, folder, scenario, changes):
+        words = [word for change in ["live.any_ports=true", *changes] for word in ("--set", change)]
+        self.folder = folder
+        self.process = subprocess.Popen(
+            [*COMMAND, "run", scenario, "--live", "--out", folder, *words], stdout=subprocess.PIPE
+        )
+        assert self.process.stdout.readline().startswith(b"Serving")
+        self.started = time.monotonic()
+
+    def port(self, name):
+        return json.loads((self.folder / "live.json").read_text())[name]["port"]
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.wait()
+
+    def wait(self):
+        self.process.communicate(timeout=60)
+        return gridtrial.open_run(self.folder)
+
+
+@pytest.fixture
+def live(tmp_path):
+    started = []
+    yield (
+        lambda scenario, *changes: started.append(Served(tmp_path / "live", scenario, changes)) or started[-1]
+    )
+    for each in started:
+        each.process.kill()
+
+
+def tshark(path, *fields, options=()):
+    checks = [word for layer in ("ip", "tcp", "udp") for word in ("-o", f"{layer}.check_checksum:TRUE")]
+    command = [
+        "tshark",
+        "-r",
+        path,
+        *checks,
+        *options,
+        "-T",
+        "fields",
+        *(word for field in fields for word in ("-e", field)),
+    ]
+    return [
+        line.split("\t")
+        for line in subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).splitlines()
+    ]
+
+
+needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")

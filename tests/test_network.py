@@ -169,7 +169,7 @@ def test_over_seeds_a_packet_at_a_fixed_time_gets_into_a_full_queue_once_in_the_
     for seed in range(1000):
         network = Simulator(settings, Clock(), [], seed)
         network.receivers["b"] = lambda address, payload: got.append(payload)
-        network.streams.start("flood", ["attacker"], Stream(rate="20 Mbit/s", targets="b"), hostile=True)
+        network.streams.start("flood", ["attacker"], Stream(rate="20 Mbit/s", targets="b"))
         network.clock.run(ns(0.103), network.deliver_one)
         network.send(network.channel(Address("attacker", "b", UDP, 1, 1)), seed, 100)
         network.clock.run(ns(0.2), network.deliver_one)

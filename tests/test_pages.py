@@ -18,8 +18,11 @@ import gridtrial
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>"
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-sync --disable-component-update --enable-logging=stderr --virtual-time-budget=20000 --dump-dom""".split()  # noqa: SIM905
+FLAGS = [
+    "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-sync", "--disable-component-update", "--enable-logging=stderr", "--virtual-time-budget=20000",
+    "--dump-dom",
+]  # fmt: skip
 FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND"] + ["--no-sandbox"] * (
     hasattr(os, "geteuid") and os.geteuid() == 0
 )

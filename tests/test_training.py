@@ -86,6 +86,8 @@ def test_a_search_resumes_without_repeating_a_trial_and_takes_the_least_loss(tmp
     assert len(trials) == 3 and model.card.training["validation_loss"] == pytest.approx(
         trials.validation_loss.min(), rel=1e-5
     )
+    whole = gridtrial.train(own_table(), search=3, **options | {"out": tmp_path / "whole"})
+    assert whole.card == model.card and sorted(trials.epochs) == [1, 1, 2]
     with pytest.raises(gridtrial.InputError, match="a search of other data"):
         gridtrial.train(own_table(seed=1), search=3, **options)
 

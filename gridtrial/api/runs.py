@@ -19,17 +19,22 @@ def run(
     seed: int | None = None,
     set: "Overrides" = (),
     processes: bool = False,
+    pcap: bool = False,
+    live: bool = False,
+    allow_code: bool = False,
     overwrite: bool = False,
+    on_live: Callable[[dict[str, Any]], None] = lambda served: None,
     progress: Callable[[float, float], None] | None = None,
 ) -> "Run":
     """Runs a scenario: a bundled name, a path, a `Scenario` or a dict.
 
     `set` changes keys, as in `{"events.trip.at": 2}`. `progress` is called with the simulated time and
-    the duration. Raises InputError before anything starts, and RunError if the run fails.
+    the duration, and `on_live` with the real address and port of each device that `live` serves.
+    Raises InputError before anything starts, and RunError if the run fails.
     """
-    from gridtrial.scenarios.loading import load
+    from gridtrial.scenarios.loading import Consent, load
 
-    checked = load(scenario, set, seed)
+    checked = load(scenario, set, seed, Consent(allow_code, live), pcap)
 
     from gridtrial.orchestrator import execute
 
@@ -37,14 +42,16 @@ def run(
         if progress:
             progress(time_s, checked.scenario.duration)
 
-    return execute(checked, None if out is None else Path(out), overwrite, processes, on_progress)
+    return execute(
+        checked, None if out is None else Path(out), overwrite, processes, on_progress, on_live=on_live
+    )
 
 
-def check(scenario: "Source", *, set: "Overrides" = ()) -> "Scenario":
+def check(scenario: "Source", *, set: "Overrides" = (), allow_code: bool = False) -> "Scenario":
     """Returns the resolved scenario, or raises an InputError that lists all its problems."""
-    from gridtrial.scenarios.loading import load
+    from gridtrial.scenarios.loading import Consent, load
 
-    return load(scenario, set).scenario
+    return load(scenario, set, consent=Consent(allow_code)).scenario
 
 
 def list_scenarios() -> dict[str, str]:

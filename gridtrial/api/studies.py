@@ -23,6 +23,7 @@ def study(
     set: "Overrides" = (),
     workers: int | None = None,
     scheduler: str | None = None,
+    allow_code: bool = False,
     overwrite: bool = False,
     progress: OnProgress = silent,
 ) -> "Study":
@@ -36,7 +37,7 @@ def study(
         raise InputError("give --workers or --scheduler, not both: a scheduler has its own workers")
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"--workers {workers}: give 1 to {MAX_WORKERS}, or use --scheduler")
-    checked = load_study(study, set)
+    checked = load_study(study, set, allow_code)
 
     from gridtrial.studies.driver import run_study
 
@@ -72,15 +73,22 @@ def export(
 
 
 def replay(
-    study: "str | Path | Study", number: int, *, out: str | Path | None = None, overwrite: bool = False
+    study: "str | Path | Study",
+    number: int,
+    *,
+    out: str | Path | None = None,
+    allow_code: bool = False,
+    overwrite: bool = False,
 ) -> "Run":
     """Repeats one run of a study, with all its tables and its report."""
     from gridtrial.orchestrator import execute
-    from gridtrial.scenarios.loading import check_tree
+    from gridtrial.scenarios.loading import Consent, check_tree
     from gridtrial.scenarios.tree import from_python
 
     opened = open_study(study) if isinstance(study, str | Path) else study
     tree = from_python(opened.scenario(number), f"run {number}", opened.folder)
     return execute(
-        check_tree(f"{opened.name}-{number}", tree, []), None if out is None else Path(out), overwrite
+        check_tree(f"{opened.name}-{number}", tree, [], Consent(allow_code)),
+        None if out is None else Path(out),
+        overwrite,
     )

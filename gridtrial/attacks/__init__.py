@@ -2,6 +2,7 @@
 
 from gridtrial.attacks.adversarial import DropActivations, InjectActivations, ReplayActivations
 from gridtrial.attacks.campaign import Campaign
+from gridtrial.attacks.custom import CustomAttack
 from gridtrial.attacks.cut import CutLink
 from gridtrial.attacks.flood import Flood
 from gridtrial.attacks.forge import ForgeCommand
@@ -10,6 +11,6 @@ from gridtrial.attacks.on_path import DelayPackets, DropPackets, ReplayPackets
 from gridtrial.attacks.syn_flood import SynFlood
 
 ATTACKS = (
-    Flood, SynFlood, CutLink, DelayPackets, DropPackets, ReplayPackets, ForgeCommand,
+    Flood, SynFlood, CutLink, DelayPackets, DropPackets, ReplayPackets, ForgeCommand, CustomAttack,
     Pulse, Ramp, Scale, Campaign, DropActivations, InjectActivations, ReplayActivations,
 )  # fmt: skip

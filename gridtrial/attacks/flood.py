@@ -58,8 +58,8 @@ class Flood(Senders, NetworkEvent, LastingEvent, Stream):
     """The destination port."""
 
     def start(self, network: "Simulator", source: str) -> None:
-        network.streams.start(f"events.{source}", self.source, self, hostile=True, claims=self.claims)
-        network.marks.add(Mark(source, self.do, hostile=True, location="network", touched=True))
+        mark = network.marks.add(Mark(source, self.do, hostile=True, location="network", touched=True))
+        network.streams.start(f"events.{source}", self.source, self, mark, self.claims)
         how = " each" * (len(self.targets) > 1) + ", in pulses" * bool(self.pulses)
         network.tell(
             source, "attack_started", f"{self.who} floods {listed(self.targets)} at {self.rate}{how}"

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import gridtrial
-from gridtrial.cli import learning, runs, studies
+from gridtrial.cli import captures, learning, runs, studies
 from gridtrial.core.errors import GridtrialError, InputError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
@@ -28,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(action=action)
         return sub
 
-    for group in (runs, studies, learning):
+    for group in (runs, studies, captures, learning):
         group.add_commands(command)
     return parser
 

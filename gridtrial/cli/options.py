@@ -18,6 +18,12 @@ def add_set(command: ArgumentParser) -> None:
     command.add_argument("--set", action="append", metavar="KEY=VALUE", help="such as events.trip.at=2")
 
 
+def add_consent(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--allow-code", action="store_true", help="run the Python code that the scenario names"
+    )
+
+
 def add_out(command: ArgumentParser, about: str, holding: str, required: bool = False) -> None:
     command.add_argument("--out", metavar="DIR", help=about, required=required)
     command.add_argument(

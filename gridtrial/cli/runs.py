@@ -4,14 +4,16 @@ import json
 from argparse import Namespace
 
 import gridtrial
-from gridtrial.cli.options import AddCommand, add_out, add_set, given
+from gridtrial.cli.options import AddCommand, add_consent, add_out, add_set, given
 
 
 def _run(arguments: Namespace) -> None:
-    from gridtrial.console.terminal import progress_bar
+    from gridtrial.console.terminal import progress_bar, show_served
 
     with progress_bar(arguments.scenario) as tell:
-        run = gridtrial.run(progress=lambda time_s, end_s: tell(time_s, end_s, "s"), **given(arguments))
+        run = gridtrial.run(
+            progress=lambda time_s, end_s: tell(time_s, end_s, "s"), on_live=show_served, **given(arguments)
+        )
 
     from gridtrial.console.runs import show_run
 
@@ -66,9 +68,14 @@ def add_commands(command: AddCommand) -> None:
     for each in (run, check):
         each.add_argument("scenario", metavar="SCENARIO", help="a file, or a name from `gridtrial list`")
         add_set(each)
+        add_consent(each)
     add_out(run, "the run folder (default: a new one under runs/)", "run")
     run.add_argument("--seed", metavar="N", type=int, help="instead of the scenario's seed")
     run.add_argument("--processes", action="store_true", help="give each federate a process, over ZeroMQ")
+    run.add_argument("--pcap", action="store_true", help="capture the traffic, and label each packet")
+    run.add_argument(
+        "--live", action="store_true", help="keep to the clock, and serve the devices on real ports"
+    )
     init.add_argument("name", metavar="NAME", help="writes NAME.yaml")
     init.add_argument(
         "--base", metavar="BUNDLED", help="what to copy (default: NAME if bundled, else sps-firewall)"

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import gridtrial
-from gridtrial.cli.options import AddCommand, add_out, add_set, given
+from gridtrial.cli.options import AddCommand, add_consent, add_out, add_set, given
 from gridtrial.core.errors import GridtrialError
 
 
@@ -50,6 +50,8 @@ def add_commands(command: AddCommand) -> None:
     replay.add_argument("study", metavar="DIR", help="the study's folder")
     replay.add_argument("number", metavar="RUN", type=int, help="from the 'run' column of study.parquet")
     add_out(replay, "the run folder (default: a new one under runs/)", "run")
+    for each in (study, replay):
+        add_consent(each)
 
     export = command("export", _export, "write a run or a study as a data set, with a data card and an audit")
     export.add_argument("source", metavar="DIR", help="a run, a study, or a folder of runs")

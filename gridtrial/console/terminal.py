@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -53,6 +54,13 @@ def show_table(header: list[str], rows: list[list[str | Text]]) -> None:
     console.width = UNWRAPPED  # A narrow terminal may wrap a line, but must not cut a number short.
     console.print(table)
     console.print()
+
+
+def show_served(served: Mapping[str, Any]) -> None:
+    rows: list[list[str | Text]] = [
+        [name, each["protocol"], f"{each['address']}:{each['port']}"] for name, each in served.items()
+    ]
+    show_table(["Serving", "Protocol", "On"], rows)
 
 
 @contextmanager

@@ -49,6 +49,9 @@ class Marks:
         self._active.append(mark)
         return mark
 
+    def named(self, episode: str) -> Mark | None:
+        return next((mark for mark in self._active if mark.episode == episode), None)
+
     def end(self, episode: str) -> None:
         for mark in self._active:
             mark.over |= mark.episode == episode

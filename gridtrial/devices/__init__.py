@@ -2,6 +2,7 @@
 
 from gridtrial.devices.aggregator import Aggregator
 from gridtrial.devices.analytics import Analytics
+from gridtrial.devices.custom import CustomController, CustomDetector
 from gridtrial.devices.ids import Ids
 from gridtrial.devices.inverter import Inverter
 from gridtrial.devices.pdc import Pdc
@@ -13,4 +14,19 @@ from gridtrial.devices.sps import Sps
 from gridtrial.devices.traffic import Traffic
 from gridtrial.devices.volt_watt import VoltWatt
 
-DEVICES = (Pmus, Pdc, Sps, Relay, Probe, Traffic, Ids, Inverter, VoltWatt, Aggregator, SplitNn, Analytics)
+DEVICES = (
+    Pmus,
+    Pdc,
+    Sps,
+    Relay,
+    Probe,
+    Traffic,
+    Ids,
+    Inverter,
+    VoltWatt,
+    Aggregator,
+    SplitNn,
+    Analytics,
+    CustomController,
+    CustomDetector,
+)

@@ -4,27 +4,26 @@ import math
 from array import array
 from collections.abc import Callable, Iterator
 from functools import partial
-from operator import itemgetter
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from gridtrial.core.clock import Ticks, exact, ns
+from gridtrial.core.clock import ns
 from gridtrial.core.errors import InputError, suggest
-from gridtrial.core.units import Count, Period
+from gridtrial.core.units import Count
 from gridtrial.devices.alarm import Alarm
-from gridtrial.devices.base import Columns, ComputeDelay, Device, Devices, DeviceSettings, Helper, World
+from gridtrial.devices.base import Columns, ComputeDelay, Device, Devices, Helper, World
 from gridtrial.devices.held import Held
+from gridtrial.devices.sampling import Sampling
 from gridtrial.grid.feeder.readings import FeederReadings
 from gridtrial.ml.stored import as_files, read_stored
 from gridtrial.ml.tsne.state_card import StateCard
-from gridtrial.network.settings import Host
 from gridtrial.results.labels import NORMAL, UNDER_ATTACK
 
 HELPER = "map"
 
 
-class Analytics(DeviceSettings):
+class Analytics(Sampling):
     """A federate that estimates the state from the PDCs and probes on its host.
 
     Any state but `normal` is an alarm.
@@ -34,14 +33,8 @@ class Analytics(DeviceSettings):
     detects = ("flood",)
 
     type: Literal["analytics"] = "analytics"
-    host: Host
-    """Where it runs."""
     model: Annotated[str, BeforeValidator(str)] = "sps-states"
     """A folder that `gridtrial map` wrote, or the bundled `sps-states`."""
-    rate: Annotated[Count, Field(ge=1, le=1000)] = 30
-    """Samples a second."""
-    deadline: Annotated[Period, Field(le=60)] = 0.1
-    """From a sample's instant to taking what has arrived of it. Match the PDC's `wait`."""
     delay: ComputeDelay = 0.005
     """From then to the estimate."""
     confirm: Annotated[Count, Field(ge=1)] = 6
@@ -49,9 +42,6 @@ class Analytics(DeviceSettings):
 
     def build(self, name: str, world: World) -> Device:
         return _Estimator(name, self, world)
-
-    def sample_rates(self) -> list[int]:
-        return [self.rate]
 
     def helpers(self) -> dict[str, Helper]:
         return {HELPER: Helper(self.deadline, self.delay, self._start)}
@@ -68,26 +58,13 @@ class Analytics(DeviceSettings):
     def alarm_grace_s(self) -> float:
         return self.deadline + self.confirm / self.rate + 1  # Queues take time to drain.
 
-    def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
-        for other, device in devices.items():
-            if any(rate % self.rate for rate in device.sample_rates()):
-                yield (
-                    "rate",
-                    f"each sample must fall on a frame of {other}: use its rate, or that over a whole number",
-                )
-
     def input_problems(self, devices: Devices, feeder: FeederReadings | None) -> Iterator[tuple[str, str]]:
         try:
             card = read_stored(self.model, StateCard)[0]
         except InputError as error:
             yield "model", str(error)
             return
-        here = [
-            column
-            for name, each in devices.items()
-            for column in each.live_columns(name, devices)
-            if each.host == self.host
-        ]
+        here = self.columns(devices)
         if lacking := [column for column in card.columns if column not in here]:
             yield (
                 "model",
@@ -110,21 +87,9 @@ class _Estimator(Device):
         self._alarm, self._estimates = Alarm(self, settings.confirm), Held((-1, math.nan, math.nan, math.nan))
 
     def start(self) -> None:
-        world, settings = self.world, self._settings
-        columns = {name: each.live_columns(name, world.settings) for name, each in world.settings.items()}
-        names = [name for name, own in columns.items() if own and world.settings[name].host == settings.host]
-        self._sources, here = (
-            [world.devices[name] for name in names],
-            [each for name in names for each in columns[name]],
-        )
-        self._pick = itemgetter(
-            *map(here.index, self._card.columns), 0
-        )  # With one alone, it would not give a tuple.
-        deadline_ns = ns(settings.deadline)
-        self.clock.every(
-            Ticks(1 / exact(settings.rate)),
-            lambda: self.clock.after(deadline_ns, partial(self._ask, self.clock.now_ns)),
-        )
+        here = self._settings.columns(self.world.settings)
+        self._places = [here.index(column) for column in self._card.columns]
+        self._settings.sample(self.world, self._ask)
 
     def observe(self, times_ns: list[int]) -> Columns:
         numbers, *rest = self._estimates.take(times_ns)
@@ -134,9 +99,9 @@ class _Estimator(Device):
             f"ml_{self.name}_{key}": own for key, own in zip(("probability", "x", "y"), rest, strict=True)
         }
 
-    def _ask(self, sampled_ns: int) -> None:
-        row = self._pick([value for source in self._sources for value in source.peek(sampled_ns)])
-        self.ask(HELPER, array("d", row[:-1]).tobytes(), partial(self._hear, sampled_ns))
+    def _ask(self, sampled_ns: int, values: list[float]) -> None:
+        row = array("d", [values[at] for at in self._places])
+        self.ask(HELPER, row.tobytes(), partial(self._hear, sampled_ns))
 
     def _hear(self, sampled_ns: int, answer: bytes) -> None:
         self._estimates.record(sampled_ns, estimate := array("d", answer))

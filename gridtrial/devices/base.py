@@ -36,6 +36,14 @@ class Helper(NamedTuple):
     """Called in its own federate. Returns what answers each request."""
 
 
+class Service(NamedTuple):
+    """A TCP server that live mode can put on a real port."""
+
+    protocol: str
+    host: str
+    port: int
+
+
 @dataclass
 class World:
     """A device learns of the grid only through its own meters, and of others only through the network."""
@@ -122,6 +130,9 @@ class DeviceSettings(Settings):
         """Where it holds each BESS in a steady state, so that the feeder can start there."""
         return {}
 
+    def services(self, name: str, devices: Devices) -> dict[str, Service]:
+        return {}
+
     def helpers(self) -> dict[str, Helper]:
         return {}
 
@@ -129,9 +140,9 @@ class DeviceSettings(Settings):
         """For each key that names files, their contents by suffix. The key then names the first."""
         return {}
 
-    def alarms(self) -> list[str]:
-        """What its alarms can say."""
-        return []
+    def alarms(self) -> list[str] | None:
+        """What its alarms can say, if that is known."""
+        return None
 
     def accuses(self, verdict: str) -> bool:
         """Whether this verdict says that there is an attack."""

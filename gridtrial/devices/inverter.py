@@ -11,7 +11,7 @@ from pydantic import Field
 from gridtrial.core.clock import ns
 from gridtrial.core.seeds import stream
 from gridtrial.core.units import Period, Share
-from gridtrial.devices.base import Device, DeviceSettings, World
+from gridtrial.devices.base import Device, Devices, DeviceSettings, Service, World
 from gridtrial.devices.curve import Curve, Follower
 from gridtrial.grid.feeder.readings import BESS_SIZE, BessReading
 from gridtrial.grid.feeder.settings import BessName
@@ -54,6 +54,9 @@ class Inverter(DeviceSettings):
 
     def build(self, name: str, world: World) -> Device:
         return Server(name, self, world)
+
+    def services(self, name: str, devices: Devices) -> dict[str, Service]:
+        return {name: Service("Modbus", self.host, self.port)}
 
     def claims(self) -> list[str]:
         return [f"TCP port {self.port} on {self.host}", f"the BESS {self.bess}"]

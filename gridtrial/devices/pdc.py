@@ -36,7 +36,7 @@ class Pdc(DeviceSettings):
     type: Literal["pdc"] = "pdc"
     host: Host
     """Where it runs."""
-    port: Port = 4713
+    port: Port = c37118.UDP_PORT
     """Its UDP port."""
     wait: Annotated[Seconds, Field(gt=0, le=60)] = 0.1
     """Counted from the frames' timestamp. Later frames are thrown away."""

@@ -1,9 +1,10 @@
-"""Phasor measurement units, which stream C37.118.2 frames over UDP."""
+"""Phasor measurement units, which stream C37.118.2 frames over UDP, and over TCP to whoever asks."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from numpy.random import Generator
 from pydantic import Field, ValidationInfo, model_validator
@@ -12,7 +13,7 @@ from gridtrial.core.clock import EPOCH_S, SECOND_NS, Ticks, exact
 from gridtrial.core.seeds import stream
 from gridtrial.core.settings import Name, Settings, refers_to
 from gridtrial.core.units import Count, Degrees, Hertz, Share
-from gridtrial.devices.base import Device, Devices, DeviceSettings, World
+from gridtrial.devices.base import Device, Devices, DeviceSettings, Service, World
 from gridtrial.grid.feeder.settings import Feeder
 from gridtrial.grid.transmission.events import check_branch
 from gridtrial.grid.transmission.readings import Meter
@@ -22,6 +23,9 @@ from gridtrial.network.settings import Host
 from gridtrial.network.signals import Change, Signal
 from gridtrial.protocols import c37118
 from gridtrial.protocols.framing import FrameError, change_float32
+
+if TYPE_CHECKING:
+    from gridtrial.network.tcp import Connection
 
 PHASORS = tuple(c37118.Phasor(f"{kind}{phase}", kind == "I") for kind in "VI" for phase in "ABC")
 PHASE_SHIFTS_RAD = (0, -math.tau / 3, math.tau / 3)
@@ -34,6 +38,7 @@ QUANTITIES: dict[str, tuple[int, ...]] = {
     **{f"{phasor.name.lower()}_ang": (2 * index + 1,) for index, phasor in enumerate(PHASORS)},
 }  # fmt: skip
 NOISE_BLOCK = 256
+MAX_BACKLOG = 100  # A TCP client that falls further behind misses frames.
 SILENT = 1e-6  # volts or amperes
 _DATA = int(c37118.Kind.DATA)
 
@@ -103,6 +108,21 @@ class Pmus(DeviceSettings):
     def routes(self, devices: Devices) -> list[tuple[str, str]]:
         return [(site.host, devices[self.to].host) for site in self.sites.values()]
 
+    def services(self, name: str, devices: Devices) -> dict[str, Service]:
+        """PMUs that share a host have one port after another."""
+        hosts = [
+            (site, each.host)
+            for fleet in devices.values()
+            if isinstance(fleet, Pmus)
+            for site, each in fleet.sites.items()
+        ]
+        before = Counter[str]()
+        services = {}
+        for site, host in hosts:
+            services[site] = Service("C37.118", host, c37118.TCP_PORT + before[host])
+            before[host] += 1
+        return {site: services[site] for site in self.sites}
+
     def idcodes(self, devices: Devices) -> dict[str, int]:
         numbered = enumerate(streams_to(self.to, devices), start=1)
         return {name: idcode for idcode, name in numbered if name in self.sites}
@@ -142,8 +162,10 @@ def streams_to(pdc: str, devices: Devices) -> dict[str, Pmus]:
 class _Fleet(Device):
     def __init__(self, name: str, settings: Pmus, world: World) -> None:
         super().__init__(name, world)
+        services = settings.services(name, world.settings)
         self._pmus = [
-            _Pmu(site, idcode, settings, world) for site, idcode in settings.idcodes(world.settings).items()
+            _Pmu(site, idcode, services[site].port, settings, world)
+            for site, idcode in settings.idcodes(world.settings).items()
         ]
         self._ticks = Ticks(1 / exact(settings.rate))
 
@@ -164,7 +186,7 @@ def timestamp(time_ns: int) -> tuple[int, int]:
 
 
 class _Pmu:
-    def __init__(self, name: str, idcode: int, fleet: Pmus, world: World) -> None:
+    def __init__(self, name: str, idcode: int, port: int, fleet: Pmus, world: World) -> None:
         site, pdc = fleet.sites[name], world.settings[fleet.to]
         station = c37118.Station(name, idcode, PHASORS, round(world.readings.nominal_hz))
         self._configuration = c37118.Configuration((station,), fleet.rate)
@@ -175,10 +197,11 @@ class _Pmu:
         self._last_hz = world.readings.nominal_hz
         host = world.hosts[site.host]
         self._send = host.sender(host.bind(None, self._receive), pdc.host, pdc.port)
+        self._listening: list[Connection] = []
+        host.listen(port, self._accept)
 
     def send_configuration(self) -> None:
-        stamp, body = timestamp(self._clock.now_ns), self._configuration.to_body()
-        self._send(c37118.encode(c37118.Kind.CONFIGURATION_2, self._idcode, *stamp, body))
+        self._send(self._frame(c37118.Kind.CONFIGURATION_2, self._configuration.to_body()))
 
     def report(self, second: int, fraction: int) -> None:
         _, volts, voltage_rad, amps, current_rad, frequency_hz = self._readings.values[self._place]
@@ -198,7 +221,37 @@ class _Pmu:
             frequency_hz, (frequency_hz - self._last_hz) * self._rate,
         )  # fmt: skip
         self._last_hz = frequency_hz
-        self._send(c37118.encode(_DATA, self._idcode, second, fraction, self._layout.pack(values)))
+        self._send(frame := c37118.encode(_DATA, self._idcode, second, fraction, self._layout.pack(values)))
+        if self._listening:
+            self._listening = [connection for connection in self._listening if not connection.closed]
+            for connection in self._listening:
+                if connection.backlog < MAX_BACKLOG:
+                    connection.send(frame)
+
+    def _frame(self, kind: int, body: bytes) -> bytes:
+        return c37118.encode(kind, self._idcode, *timestamp(self._clock.now_ns), body)
+
+    def _accept(self, connection: "Connection") -> None:
+        reader, configuration = c37118.Reader(), self._configuration.to_body()
+        answers = {
+            c37118.SEND_HEADER: (c37118.Kind.HEADER, b"A PMU that gridtrial simulates"),
+            c37118.SEND_CAPABILITIES: (c37118.Kind.CONFIGURATION_1, configuration),
+            c37118.SEND_CONFIGURATION: (c37118.Kind.CONFIGURATION_2, configuration),
+        }
+
+        def receive(data: bytes) -> None:
+            for command in (
+                int.from_bytes(each.body[:2])
+                for each in reader.feed(data)
+                if each.kind == c37118.Kind.COMMAND
+            ):
+                if command in answers:
+                    connection.send(self._frame(*answers[command]))
+                elif command in (c37118.START, c37118.STOP):
+                    others = [each for each in self._listening if each is not connection]
+                    self._listening = others + [connection] * (command == c37118.START)
+
+        connection.on_data = receive
 
     def _receive(self, address: Address, data: bytes) -> None:
         try:

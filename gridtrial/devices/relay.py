@@ -5,21 +5,22 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from gridtrial.core.clock import SECOND_NS, Ticks, exact, ns
+from gridtrial.core.clock import NEVER_NS, SECOND_NS, Ticks, exact, ns
 from gridtrial.core.units import Count, Period, Seconds, Share
-from gridtrial.devices.base import Device, DeviceSettings, World
+from gridtrial.devices.base import Device, Devices, DeviceSettings, Service, World
+from gridtrial.devices.outstation import Session
 from gridtrial.devices.stages import Stage, Stages
 from gridtrial.grid.transmission.events import ShedLoad
 from gridtrial.grid.transmission.readings import Meter
 from gridtrial.grid.transmission.settings import LoadBus
 from gridtrial.network.settings import Host, Port
-from gridtrial.protocols import dnp3, dnp3_link
-from gridtrial.protocols.framing import FrameError
+from gridtrial.protocols import dnp3
 
 if TYPE_CHECKING:
     from gridtrial.network.tcp import Connection
 
 BREAKER_POINT, STAGES_POINT = 0, 1
+CODES = {BREAKER_POINT: (dnp3.PULSE_TRIP, dnp3.LATCH_OFF), STAGES_POINT: (dnp3.LATCH_ON, dnp3.LATCH_OFF)}
 COMMANDS = {
     "shed": dnp3.Control(BREAKER_POINT, dnp3.PULSE_TRIP),
     "block_stages": dnp3.Control(STAGES_POINT, dnp3.LATCH_OFF),
@@ -63,6 +64,9 @@ class Relay(DeviceSettings):
     def build(self, name: str, world: World) -> Device:
         return _Outstation(name, self, world)
 
+    def services(self, name: str, devices: Devices) -> dict[str, Service]:
+        return {name: Service("DNP3", self.host, self.port)}
+
     def claims(self) -> list[str]:
         return [f"TCP port {self.port} on {self.host}"]
 
@@ -71,7 +75,7 @@ class _Outstation(Device):
     def __init__(self, name: str, settings: Relay, world: World) -> None:
         super().__init__(name, world)
         self._settings = settings
-        self._tripped = False
+        self._opens_ns = NEVER_NS
         self._stages = Stages(self, settings.bus, settings.stages, self._open)
         world.hosts[settings.host].listen(settings.port, self._accept, settings.connections)
 
@@ -85,46 +89,27 @@ class _Outstation(Device):
         return {key: count for key, count in counts.items() if count}
 
     def _accept(self, connection: "Connection") -> None:
-        reader, writer = dnp3_link.Reader(), dnp3_link.Writer(self._settings.address, from_master=False)
+        Session(connection, self._settings.address, self.name, self.clock, self._points, self._operate)
 
-        def receive(data: bytes) -> None:
-            for fragment in reader.feed(data):
-                if fragment.destination == self._settings.address and (reply := self._answer(fragment.data)):
-                    connection.send(
-                        writer.write(fragment.source, dnp3.encode(reply)), f"the reply from {self.name}"
-                    )
+    def _points(self) -> list[bool]:
+        return [self.clock.now_ns < self._opens_ns, self._stages.armed]
 
-        connection.on_data = receive
-
-    def _answer(self, fragment: bytes) -> dnp3.Message | None:
-        try:
-            request = dnp3.decode(fragment)
-        except FrameError:
-            return None
-        reply = dnp3.Message(request.sequence, dnp3.Function.RESPONSE, b"")
-        if request.function != dnp3.Function.DIRECT_OPERATE:
-            return reply._replace(indications=dnp3.FUNCTION_NOT_SUPPORTED)
-        try:
-            controls = dnp3.decode_controls(request.objects)
-        except FrameError:
-            return reply._replace(indications=dnp3.OBJECT_UNKNOWN)
-        echoes = [control._replace(status=self._operate(control)) for control in controls]
-        return reply._replace(objects=dnp3.encode_controls(echoes))
-
-    def _operate(self, control: dnp3.Control) -> dnp3.Status:
-        if control.point == STAGES_POINT and control.code in (dnp3.LATCH_ON, dnp3.LATCH_OFF):
+    def _operate(self, control: dnp3.Control, act: bool) -> dnp3.Status:
+        if control.code not in CODES.get(control.point, ()):
+            return dnp3.Status.NOT_SUPPORTED
+        if not act:
+            return dnp3.Status.SUCCESS
+        if control.point == STAGES_POINT:
             self._stages.armed = armed = control.code == dnp3.LATCH_ON
             self.tell(
                 "command_delivered", f"{self.name} {'arms' if armed else 'blocks'} its under-frequency stages"
             )
             return dnp3.Status.SUCCESS
-        if control.point != BREAKER_POINT or control.code not in (dnp3.PULSE_TRIP, dnp3.LATCH_OFF):
-            return dnp3.Status.NOT_SUPPORTED
-        if self._tripped:
+        if self._opens_ns < NEVER_NS:
             self.tell("command_repeated", f"{self.name} gets the command again, and has already acted")
         else:
-            self._tripped = True
             delay_s = self._settings.delay
+            self._opens_ns = self.clock.now_ns + ns(delay_s)
             self.tell(
                 "command_delivered", f"{self.name} gets the command, and takes {1e3 * delay_s:g} ms to open"
             )

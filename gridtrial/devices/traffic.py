@@ -14,7 +14,7 @@ class Traffic(DeviceSettings, Stream):
     """Where it runs."""
 
     def build(self, name: str, world: World) -> Device:
-        world.hosts[self.host].network.streams.start(f"devices.{name}", [self.host], self, hostile=False)
+        world.hosts[self.host].network.streams.start(f"devices.{name}", [self.host], self)
         return Device(name, world)
 
     def routes(self, devices: Devices) -> list[tuple[str, str]]:

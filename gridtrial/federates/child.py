@@ -7,12 +7,14 @@ import threading
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from gridtrial.federates.base import Steps, build_federate, roles
+from gridtrial.federates.base import CYBER, Steps, build_federate, roles
 from gridtrial.federates.bindings import Core
 from gridtrial.federates.lockstep import Member, Progress, describe
+from gridtrial.federates.open_member import OpenMember
 from gridtrial.federates.processes import CORE_TYPE
-from gridtrial.scenarios.loading import load
+from gridtrial.scenarios.loading import Consent, load
 
 REPORT_EVERY_S = 0.05
 
@@ -26,15 +28,16 @@ class Child:
         self.reports = os.dup(sys.stdout.fileno())
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    def join(self, folder: Path, core_options: str) -> None:
+    def join(self, folder: Path, core_options: str, consent: list[bool]) -> None:
         try:
-            checked = load(folder / "scenario.yaml")
+            checked = load(folder / "scenario.yaml", consent=Consent(*consent))
             role = next(role for role in roles(checked.scenario) if role.name == self.progress.name)
             federate = build_federate(role.name, checked, folder)
             core = Core(CORE_TYPE, f"{role.name}-core", core_options)
-            self.member = Member(role, federate, Steps(checked.scenario), core, self.changed)
-            self.progress = self.member.progress
-            self.member.start()
+            kind: Any = OpenMember if checked.scenario.outside and role.name == CYBER else Member
+            self.member = member = kind(role, federate, Steps(checked.scenario), core, self.changed)
+            self.progress = member.progress
+            member.start()
         except BaseException as error:
             self.progress.failure = describe(error)
 
@@ -48,9 +51,9 @@ class Child:
             print(json.dumps(asdict(self.member.poll() if self.member else self.progress)), file=pipe)
 
     def serve(self, folder: Path) -> None:
-        core_options = sys.stdin.readline().strip()
+        orders = json.loads(sys.stdin.readline())
         threading.Thread(target=self.await_dismissal, daemon=True).start()
-        threading.Thread(target=self.join, args=(folder, core_options), daemon=True).start()
+        threading.Thread(target=self.join, args=(folder, *orders), daemon=True).start()
         while not self.dismissed.is_set():
             self.changed.clear()
             self.report()

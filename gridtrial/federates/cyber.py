@@ -14,6 +14,7 @@ from gridtrial.devices.base import World
 from gridtrial.federates.actuations import Orders
 from gridtrial.federates.base import FEEDER, GRID, Mail, Steps
 from gridtrial.federates.helpers import Requests
+from gridtrial.federates.outside import Window
 from gridtrial.federates.recorder import Recorder
 from gridtrial.grid.feeder.events import BenignEvent
 from gridtrial.grid.feeder.readings import FeederReadings
@@ -22,6 +23,7 @@ from gridtrial.network.events import NetworkEvent
 from gridtrial.results.detection import Scorecard
 from gridtrial.results.spool import TimelineSpool
 from gridtrial.scenarios.loading import Checked
+from gridtrial.scenarios.openings import Live
 from gridtrial.scenarios.script import Script
 
 FEDERATE_OF = {"transmission": GRID, "feeder": FEEDER}
@@ -46,16 +48,21 @@ class CyberFederate:
             world.feeder = FeederReadings(scenario.feeder, checked.feeder.circuit)
             world.feeder_ticks, world.set_power = Ticks(scenario.feeder_period_s()), self._set_power
 
-        self._network = None
+        self._network = self._capture = None
         if scenario.network:
             # Imported here, so that a run without a network does not load its kernels.
             from gridtrial.network.host import Host
             from gridtrial.network.simulator import Simulator
+            from gridtrial.network.sniffing import Sniffer
+            from gridtrial.results.capture import CaptureWriter
 
             self._network = Simulator(
                 scenario.network, self._clock, world.timeline, scenario.seed, self._marks
             )
             self._network.signals = scenario.signals()
+            if scenario.record.pcap:
+                self._capture = CaptureWriter(folder, scenario.record.pcap, scenario.network.hosts)
+                self._network.sniffer = Sniffer(self._network, self._capture)
             world.hosts = {name: Host(name, self._network) for name in scenario.network.hosts}
         self._deliver_one = self._network.deliver_one if self._network else lambda limit_ns: False
 
@@ -74,20 +81,32 @@ class CyberFederate:
         for device in world.devices.values():
             device.start()
         devices = list(world.devices.values())
-        self._recorder = Recorder(folder, scenario, devices, self._network, self._marks, self._timeline.flush)
+        self._recorder = Recorder(folder, scenario, devices, self._network, self._marks, self._flush)
+        if scenario.outside:
+            self.window = Window(checked, world, self._perform)
+        self._gateway = None
+        if checked.consent.live:
+            from gridtrial.federates.gateway import Gateway
+
+            self._gateway = Gateway(
+                scenario.live or Live(), scenario.live_entry(), scenario.services(), world, folder
+            )
+
+    def read(self, inbox: Mail) -> None:
+        if inbox.get(FEEDER):
+            self._world.feeder.values = array("d", inbox[FEEDER]).tolist()
+        if GRID in inbox:
+            self._readings.values = array("d", inbox[GRID]).tolist()
 
     def turn(self, step: int, inbox: Mail) -> Mail:
         steps, readings = self._steps, self._readings
         if step == steps.count:
             return {}
         end_ns = steps.start_ns(step + 1)
-        if inbox.get(FEEDER):
-            self._world.feeder.values = array("d", inbox[FEEDER]).tolist()
-        if GRID in inbox:
-            readings.values = array("d", inbox[GRID]).tolist()
-            if self._script.conditions:
-                forecast, switched = readings.values[readings.size :], self._orders[GRID].actuations
-                self._script.watch(readings, forecast, end_ns, lambda: bool(switched))
+        self.read(inbox)
+        if self._script.conditions:
+            forecast, switched = readings.values[readings.size :], self._orders[GRID].actuations
+            self._script.watch(readings, forecast, end_ns, lambda: bool(switched))
         if step % steps.per_row == 0:
             values = readings.values if GRID in inbox else NO_GRID
             self._recorder.open_row(
@@ -95,7 +114,7 @@ class CyberFederate:
             )
 
         self._requests.deliver(inbox)
-        self._clock.run(end_ns, self._deliver_one)
+        (self._gateway or self._clock).run(end_ns, self._deliver_one)
 
         if (step + 1) % steps.per_row == 0 or step + 1 == steps.count:
             self._recorder.close_row(end_ns)
@@ -111,11 +130,21 @@ class CyberFederate:
         network = self._network.summary() if self._network else {}
         detection = {name: card.summary(self._steps.end_ns) for name, card in self._scorecards.items()}
         summary = {"events_not_fired": list(self._script.unfired), **network, "devices": devices}
-        return summary | {"detection": detection} if detection else summary
+        return (
+            summary
+            | ({"detection": detection} if detection else {})
+            | (self._gateway.summary() if self._gateway else {})
+        )
 
     def close(self) -> None:
-        self._timeline.close()
-        self._recorder.close()
+        for part in (self._gateway, self._timeline, self._recorder, self._capture):
+            if part:
+                part.close()
+
+    def _flush(self) -> None:
+        self._timeline.flush()
+        if self._capture:
+            self._capture.flush(self._clock.now_ns)
 
     def _perform(self, event: Event, source: str, starts: bool = True) -> None:
         for scorecard in self._scorecards.values():

@@ -54,6 +54,15 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error} (in {frame.name}, {Path(frame.filename).name}:{frame.lineno})"
 
 
+def take_message(handle: Any) -> bytes:
+    """Copied out at once: a message that is kept corrupts a later federation."""
+    message: bytes = ffi.buffer(
+        lib.helicsMessageGetBytesPointer(handle), lib.helicsMessageGetByteCount(handle)
+    )[:]
+    lib.helicsMessageFree(handle)
+    return message
+
+
 class Member:
     def __init__(
         self, role: Role, federate: Federate, steps: Steps, core: Core, changed: threading.Event
@@ -142,7 +151,7 @@ class Member:
         last, later = step == self._steps.count, len(self._later_peers)
         # Nobody sends in the last turn, because a sender that leaves can lose its message.
         expected = (later if step else 0) + (0 if last else len(self._addresses) - later)
-        outbox = self._federate.turn(step, self._receive(step, expected))
+        outbox = self._turn(step, self._receive(step, expected))
         for peer, body in outbox.items():
             message = _HEADER.pack(step, len(self._name)) + self._name + body
             lib.helicsEndpointSendBytesTo(
@@ -153,17 +162,16 @@ class Member:
             self.progress.summary = self._federate.summary()
         return not last
 
+    def _turn(self, step: int, inbox: Mail) -> Mail:
+        return self._federate.turn(step, inbox)
+
     def _receive(self, step: int, count: int) -> Mail:
         inbox = {}
         for _ in range(count):
             handle = lib.helicsEndpointGetMessage(self._endpoint)
             if not handle:
                 raise _Halt
-            # Copied out at once: a message that is kept corrupts a later federation.
-            message = ffi.buffer(
-                lib.helicsMessageGetBytesPointer(handle), lib.helicsMessageGetByteCount(handle)
-            )[:]
-            lib.helicsMessageFree(handle)
+            message = take_message(handle)
             sent_in, length = _HEADER.unpack_from(message)
             peer = message[_HEADER.size : _HEADER.size + length].decode()
             if sent_in != step - (peer in self._later_peers):

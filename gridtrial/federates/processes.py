@@ -23,8 +23,8 @@ from gridtrial.federates.base import roles
 from gridtrial.federates.bindings import Broker
 from gridtrial.federates.lockstep import CLOSE_WAIT_S, Progress
 from gridtrial.scenarios.loading import Checked
+from gridtrial.scenarios.openings import LOOPBACK
 
-LOOPBACK = "127.0.0.1"
 CORE_TYPE = "zmq_ss"  # ZeroMQ on a single port.
 PORT_ATTEMPTS = 5
 EXIT_WAIT_S = 2 * CLOSE_WAIT_S + 0.5
@@ -34,17 +34,25 @@ class Processes:
     def __init__(self, checked: Checked, folder: Path) -> None:
         self.changed = threading.Event()
         self._names = [role.name for role in roles(checked.scenario)]
-        self._folder = folder
+        self._folder, self._outside, self._consent = folder, checked.scenario.outside, checked.consent
         self._children: list[_Child] = []
         self._broker: Broker | None = None
 
     def start(self) -> None:
         # The key keeps a stray federate, such as one from another run, from joining.
-        shared = f"--local_interface={LOOPBACK} --brokerkey={secrets.token_hex(16)}"
-        port = self._start_broker(f"{shared} --federates={len(self._names)}")
-        options = f"{shared} --federates=1 --broker_address={LOOPBACK} --brokerport={port}"
+        outside = self._outside
+        address, key = (outside.address, outside.key) if outside else (LOOPBACK, secrets.token_hex(16))
+        keyed, count = (
+            f"--brokerkey={key}" if key else "",
+            len(self._names) + (outside.federates if outside else 0),
+        )
+        port = self._start_broker(address, f"--local_interface={address} {keyed} --federates={count}")
+        own = LOOPBACK if address == "0.0.0.0" else address
+        options = f"--local_interface={own} {keyed} --federates=1 --broker_address={own} --brokerport={port}"
         for name in self._names:
-            self._children.append(_Child(name, self._folder, options, self.changed))
+            self._children.append(
+                _Child(name, self._folder, json.dumps([options, self._consent]), self.changed)
+            )
 
     def poll(self) -> list[Progress]:
         return [child.poll() for child in self._children]
@@ -58,21 +66,26 @@ class Processes:
         if self._broker:
             self._broker.close()
 
-    def _start_broker(self, options: str) -> int:
+    def _start_broker(self, address: str, options: str) -> int:
         """Another program may take a free port before the broker does, so it tries a few."""
         for _ in range(PORT_ATTEMPTS):
-            with socket.create_server((LOOPBACK, 0)) as probe:
-                port: int = probe.getsockname()[1]
+            try:
+                with socket.create_server((address, self._outside.port if self._outside else 0)) as probe:
+                    port: int = probe.getsockname()[1]
+            except OSError as error:
+                raise SimulationError(
+                    f"the HELICS broker cannot listen on {address} ({error.strerror}): see outside.port"
+                ) from None
             with suppress(SimulationError):
                 self._broker = Broker(
                     CORE_TYPE, f"gridtrial-{port}", f"{options} --port={port} --networktimeout=1s"
                 )
                 return port
-        raise SimulationError(f"the HELICS broker found no free port on {LOOPBACK}")
+        raise SimulationError(f"the HELICS broker found no free port on {address}")
 
 
 class _Child:
-    def __init__(self, name: str, folder: Path, core_options: str, changed: threading.Event) -> None:
+    def __init__(self, name: str, folder: Path, orders: str, changed: threading.Event) -> None:
         self._progress, self._changed, self._dismissed = Progress(name), changed, False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by reap
         # -P keeps the working directory off the import path. Its own session keeps Ctrl-C for us.
@@ -89,7 +102,7 @@ class _Child:
         assert self._process.stdin
         with suppress(BrokenPipeError):
             # Not an argument, which others could read.
-            self._process.stdin.write(f"{core_options}\n".encode())
+            self._process.stdin.write(f"{orders}\n".encode())
 
     def poll(self) -> Progress:
         progress = self._progress

@@ -34,9 +34,13 @@ def raise_failure(members: list[Progress], steps: Steps) -> None:
 
 
 def watch(
-    federation: Federation, steps: Steps, stall_s: float, on_progress: Callable[[float], None]
+    federation: Federation,
+    steps: Steps,
+    stall_s: float,
+    on_progress: Callable[[float], None],
+    join_s: float | None = None,
 ) -> dict[str, Any]:
-    """Returns the federates' summaries as one."""
+    """Returns the federates' summaries as one. Outside federates have `join_s` to join."""
     # Waits are counted in polls, so that time in which we too were suspended does not count.
     still_s, last = 0.0, None
     while True:
@@ -59,7 +63,10 @@ def watch(
             on_progress(steps.start_ns(min(member.step for member in members)) / SECOND_NS)
         if all(member.ended for member in members) and still_s > GRACE_S:
             raise SimulationError(f"a message between the federates was lost {_when(members[0], steps)}")
-        if still_s > (stall_s if running or frozen else START_TIMEOUT_S):
+        if join_s and running and not any(member.step or member.busy for member in members):
+            if still_s > join_s:
+                raise SimulationError(f"the outside federates did not all join and start within {join_s:g} s")
+        elif still_s > (stall_s if running or frozen else START_TIMEOUT_S):
             raise SimulationError(
                 _stall(frozen or [m for m in members if m.busy or not m.ready], members, steps, still_s)
             )

@@ -17,7 +17,7 @@ from gridtrial.core.dates import read_times
 from gridtrial.core.errors import InputError, suggest
 from gridtrial.ml.csv_file import read_csv
 from gridtrial.results.run import Run, frame_of
-from gridtrial.results.sources import exported_files, runs_in
+from gridtrial.results.sources import runs_in, table_files
 
 MAX_FILE_BYTES, MAX_CELLS = 2_000_000_000, 500_000_000
 USUAL_TIMES = ("time_s", "time", "timestamp", "datetime")
@@ -150,7 +150,7 @@ def _tables(source: Any) -> Iterator[Table]:
         return
     path = source.folder if isinstance(source, Run) else Path(source)
     try:
-        if files := exported_files(path):
+        if files := table_files(path):
             yield from (table for file in files for table in _tables(file))
         elif path.is_dir():
             yield from (Table(run.folder, frame_of(run.table("dataset"))) for run in runs_in(path))

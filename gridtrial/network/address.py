@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
-ICMP, TCP, UDP = 1, 6, 17
+from gridtrial.protocols.internet import ICMP, TCP, UDP
+
+__all__ = ["FLOW_SOURCE_PORT", "ICMP", "PROTOCOLS", "STRANGER", "TCP", "UDP", "Address"]
+
 PROTOCOLS = {"icmp": ICMP, "tcp": TCP, "udp": UDP}
 
 

@@ -23,6 +23,7 @@ PACKET = np.dtype(
         ("source", "u4"),  # as it claims
         ("destination", "u4"), ("size", "i4"),
         ("source_port", "i4"), ("destination_port", "i4"), ("protocol", "u1"), ("urgent", "?"),
+        ("followed", "?"),  # whether Python hears of it: a device's packet, or one that a capture samples
     ],
     align=True,
 )  # fmt: skip
@@ -61,6 +62,7 @@ FLOW = np.dtype(
     [
         ("origin", "u4"), ("source", "u4"), ("destination", "u4"), ("protocol", "u1"), ("urgent", "?"),
         ("port", "i8"), ("size", "i8"), ("gap_ns", "f8"),
+        ("until_followed", "i8"), ("follow_every", "i8"),
         ("pause_at_ns", "i8"), ("on_ns", "i8"), ("off_ns", "i8"),  # of its pulses
         ("poisson", "?"), ("hostile", "?"), ("active", "?"), ("luck", "u8"),
         ("early_ns", "f8"),  # the part of a nanosecond that the last gap lost to rounding

@@ -137,7 +137,7 @@ def _arrive(fabric: Fabric, lane_index: int, now_ns: int) -> tuple[int, int, int
     if lane.to_node == packet.destination:
         if not node.has_processor:
             return slot, DELIVERED, lane.to_node
-    elif node.tapped and packet.flow == NONE:
+    elif node.tapped and packet.followed:
         return slot, HELD, lane.to_node
     fate, place = _forward(fabric, lane.to_node, slot, now_ns)
     return slot, fate, place
@@ -153,10 +153,17 @@ def _new_packet(fabric: Fabric, now_ns: int) -> int:
 
 
 @inline
-def _retire(fabric: Fabric, slot: int) -> None:
-    status = fabric.status[0]
-    fabric.packets[slot].next = status.free
+def _retire(fabric: Fabric, slot: int, fate: int, now_ns: int) -> None:
+    status, packet = fabric.status[0], fabric.packets[slot]
+    packet.next = status.free
     status.free = slot
+    if packet.flow != NONE:
+        flow = fabric.flows[packet.flow]
+        if fate == DELIVERED:
+            flow.delivered += 1
+            flow.total_delay_ns += now_ns - packet.sent_ns
+        else:
+            flow.dropped += 1
 
 
 @inline
@@ -193,13 +200,18 @@ def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
         # seed would tick in the same phase, and a command would be lucky at all seeds or at none.
         packet.size = 1 + int(flow.size * _uniform(flow))
     flow.sent += 1
+    flow.until_followed -= 1
+    packet.followed = flow.until_followed == 0
+    if packet.followed:
+        flow.until_followed = flow.follow_every
+        return slot, HELD, flow.origin
     fate, place = _forward(fabric, flow.origin, slot, now_ns)
     return slot, fate, place
 
 
 @kernel
 def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
-    """Moves packets until a device's packet meets its fate, or until just before `limit_ns`.
+    """Moves packets until one that is followed is held or meets its fate, or until just before `limit_ns`.
 
     Returns that packet's slot, fate, place and time. Otherwise the slot is NONE, OUT_OF_PACKETS or PAUSED.
     """
@@ -222,16 +234,10 @@ def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
             continue
         if fate == HELD:
             return slot, fate, place, now_ns
-        _retire(fabric, slot)
+        _retire(fabric, slot, fate, now_ns)
         packet = fabric.packets[slot]
-        if packet.flow == NONE:
+        if packet.followed:
             return slot, fate, place, now_ns
-        flow = fabric.flows[packet.flow]
-        if fate == DELIVERED:
-            flow.delivered += 1
-            flow.total_delay_ns += now_ns - packet.sent_ns
-        else:
-            flow.dropped += 1
     return PAUSED, UNDER_WAY, NONE, now_ns
 
 
@@ -244,11 +250,11 @@ def send(fabric: Fabric, header: tuple[int, ...], size: int, luck: int, now_ns: 
     packet = fabric.packets[slot]
     origin, packet.urgent, packet.source, packet.destination, packet.protocol = header[:5]
     packet.source_port, packet.destination_port = header[5:]
-    packet.flow, packet.size, packet.luck = NONE, size, luck
+    packet.flow, packet.size, packet.luck, packet.followed = NONE, size, luck, True
     packet.luck = _random_bits(packet)  # Consecutive numbers come in.
     fate, place = _forward(fabric, origin, slot, now_ns)
     if fate != UNDER_WAY:
-        _retire(fabric, slot)
+        _retire(fabric, slot, fate, now_ns)
     return slot, fate, place
 
 
@@ -257,7 +263,7 @@ def release(fabric: Fabric, slot: int, node: int, now_ns: int) -> tuple[int, int
     """Sends on a packet that a node holds, or destroys it if `node` is NONE. Returns its fate and place."""
     fate, place = (DESTROYED, node) if node == NONE else _forward(fabric, node, slot, now_ns)
     if fate != UNDER_WAY:
-        _retire(fabric, slot)
+        _retire(fabric, slot, fate, now_ns)
     return fate, place
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from itertools import cycle
+from itertools import count, cycle
 from typing import Any, NamedTuple
 
 from gridtrial.core.marks import Mark
@@ -18,6 +18,7 @@ EPHEMERAL_PORTS = range(49152, 65536)
 
 class Echo(NamedTuple):
     on_reply: Callable[[], None]
+    number: int
     is_reply: bool = False
 
 
@@ -32,7 +33,7 @@ class Host:
         self.deaf_to: set[int] = set()
         """The ports whose segments it does not answer with a reset, as an attacker's would not."""
         self._connections: dict[Address, tcp.Connection] = {}  # By the address of what they receive.
-        self._ports = cycle(EPHEMERAL_PORTS)
+        self._ports, self._pings = cycle(EPHEMERAL_PORTS), count(1)
         network.receivers[name], network.hosts[name] = self._receive, self
 
     def bind(self, port: int | None, receive: Callable[[Address, bytes], None]) -> int:
@@ -48,7 +49,9 @@ class Host:
         return lambda data: send(channel, data, len(data) + UDP_OVERHEAD_BYTES)
 
     def ping(self, destination: str, on_reply: Callable[[], None]) -> None:
-        self._send_echo(Address(self.name, destination, ICMP, NO_PORT, NO_PORT), Echo(on_reply))
+        self._send_echo(
+            Address(self.name, destination, ICMP, NO_PORT, NO_PORT), Echo(on_reply, next(self._pings))
+        )
 
     def listen(
         self, port: int, accept: Callable[[tcp.Connection], None], most: int = len(EPHEMERAL_PORTS)

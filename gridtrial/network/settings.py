@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from gridtrial.core.settings import ONE_OR_MORE, Name, Settings, refers_to
-from gridtrial.core.units import Bandwidth, Bytes, Count, Period, Rate, Seconds, Share
+from gridtrial.core.units import Bandwidth, Bytes, Count, Period, Rate, Seconds, Share, TrafficRate
 from gridtrial.network.address import PROTOCOLS, Address
 
 MAX_NODES = 2000
@@ -153,6 +153,24 @@ class Pulses(Settings):
     """Of one pulse and its pause."""
     duty: Annotated[Share, Field(ge=1e-4)] = 0.5
     """The part of each period for which it is on."""
+
+
+class Capture(Settings):
+    """What goes into traffic.pcapng. `--pcap` turns it on."""
+
+    at: Annotated[list[Node], Field(min_length=1), ONE_OR_MORE] | None = None
+    """Taps, which see what arrives at these nodes or sets out from them.
+
+    The default has each packet once, where it ends.
+    """
+    flood_sample: Rate = TrafficRate(20, in_packets=True)
+    """Of each flood or other stream, about so many packets a second to each target are captured."""
+
+    @model_validator(mode="after")
+    def _in_packets(self) -> Self:
+        if not self.flood_sample.in_packets:
+            raise ValueError("give flood_sample in packets/s")
+        return self
 
 
 class Stream(Settings):

@@ -8,12 +8,12 @@ import numpy as np
 from gridtrial.core.clock import Clock
 from gridtrial.core.compiled import Table, bind
 from gridtrial.core.errors import SimulationError
-from gridtrial.core.marks import Mark, Marks
-from gridtrial.core.seeds import stream_key
+from gridtrial.core.marks import Marks
 from gridtrial.core.timeline import Entry, Timeline
 from gridtrial.network import forwarding
 from gridtrial.network.address import STRANGER, Address
 from gridtrial.network.building import build_fabric
+from gridtrial.network.channel import Channel
 from gridtrial.network.fabric import (
     DELIVERED,
     DENIED,
@@ -31,6 +31,7 @@ from gridtrial.network.routing import Routing
 from gridtrial.network.rulebook import Rulebook
 from gridtrial.network.settings import MIN_PACKET_BYTES, Network
 from gridtrial.network.signals import Signal
+from gridtrial.network.sniffing import Sniffer, Trail
 from gridtrial.network.streams import COUNTS, Streams
 
 if TYPE_CHECKING:
@@ -40,17 +41,7 @@ FIRST_POOL = 1024
 MAX_PACKETS_UNDER_WAY = 2**22
 
 
-class Channel:
-    """The packets from one port to another. Each channel has its own random stream."""
-
-    def __init__(self, network: "Simulator", address: Address, origin: str) -> None:
-        """They set out from `origin`, whatever source they claim."""
-        self.address, self.origin = address, origin
-        self.mark: Mark | None = None
-        """Of the attack that sends them."""
-        ends = network.index[address.source], network.index[address.destination]
-        self.header = (network.index[origin], int(network.settings.is_urgent(address)), *ends, *address[2:])
-        self.luck = stream_key(network.seed, repr(tuple(address))) >> 1  # Leaves room to count up.
+Packet = tuple[Channel, Any, str | None, Trail | None]  # With its payload and its note.
 
 
 class Simulator:
@@ -66,8 +57,9 @@ class Simulator:
         self.fabric, self.lane_names = build_fabric(settings, self.index)
         self._taps: dict[int, dict[str, Tap]] = {}
         self._channels: dict[tuple[Address, str | None], Channel] = {}
-        self._under_way: dict[int, tuple[Channel, Any, str | None]] = {}
-        self._delivered = self._undelivered = self._held_up = 0
+        self._under_way: dict[int, Packet] = {}
+        self._delivered = self._undelivered = self._held_up = self._samples = 0
+        self.sniffer: Sniffer | None = None
         self._grow_pool()
         self.routing, self.rules, self.streams = Routing(self), Rulebook(self), Streams(self, seed)
         self._run = bind(forwarding.run, self.fabric, 0)
@@ -89,20 +81,23 @@ class Simulator:
             return
         channel.luck += 1
         size_bytes = max(size_bytes, MIN_PACKET_BYTES)
-        slot, fate, place = self._send(
-            self.fabric, channel.header, size_bytes, channel.luck, self.clock.now_ns
-        )
-        if slot == forwarding.OUT_OF_PACKETS:
+        while True:
+            slot, fate, place = self._send(
+                self.fabric, channel.header, size_bytes, channel.luck, self.clock.now_ns
+            )
+            if slot != forwarding.OUT_OF_PACKETS:
+                break
             self._grow_pool()
-            channel.luck -= 1
-            self.send(channel, payload, size_bytes, note)
-        elif fate == UNDER_WAY:
-            self._under_way[slot] = channel, payload, note
+        trail = None
+        if self.sniffer:
+            self.sniffer.passes(channel.header[0], channel, payload, trail := Trail(channel.mark))
+        if fate == UNDER_WAY:
+            self._under_way[slot] = channel, payload, note, trail
         else:
-            self._dropped(fate, place, note)
+            self._settle(slot, fate, place, (channel, payload, note, trail))
 
     def deliver_one(self, limit_ns: int) -> bool:
-        """Settles the next packet from a device that is due before the limit. False if there is none."""
+        """Settles the next packet that we follow, if it is due before the limit. False if there is none."""
         slot, fate, place, time_ns = self._run(self.fabric, limit_ns)
         if slot == NONE:
             return False
@@ -110,24 +105,43 @@ class Simulator:
         if slot < 0:
             if slot == forwarding.OUT_OF_PACKETS:
                 self._grow_pool()
-        elif place in self._taps and fate in (HELD, DELIVERED):
-            self._meddle(slot, fate, place, *self._under_way.pop(slot))
+            return True
+        packet = self._under_way.pop(slot, None) or self._sampled(slot)
+        if fate == HELD or (place in self._taps and fate in (DELIVERED, DENIED)):
+            self._stop_at(slot, fate, place, packet)
         else:
-            self._settle(slot, fate, place, *self._under_way.pop(slot))
+            self._settle(slot, fate, place, packet)
         return True
 
-    def _meddle(
-        self, slot: int, fate: int, place: int, channel: Channel, payload: Any, note: str | None
-    ) -> None:
+    def _sampled(self, slot: int) -> Packet:
+        """A stream's packet that a capture is to see. Its payload is its size."""
+        row = self.fabric.packets[slot]
+        channel = self.streams.channels[row["flow"]]
+        self._samples += 1
+        return channel, max(int(row["size"]), MIN_PACKET_BYTES), None, Trail(channel.mark)
+
+    def _stop_at(self, slot: int, fate: int, place: int, packet: Packet) -> None:
+        channel, payload, note, trail = packet
+        if self.sniffer and trail:
+            self.sniffer.passes(place, channel, payload, trail)
         delay_ns, length = 0, len(data_of(payload))
-        for tap in list(self._taps[place].values()):
-            payload = None if payload is None else tap(channel.address, payload)
-            if isinstance(payload, Later):
-                payload, delay_ns = payload.payload, delay_ns + payload.delay_ns
-        if payload is None:
-            if fate == HELD:
-                self._release(self.fabric, slot, NONE, self.clock.now_ns)
-            return self._dropped(DESTROYED, place, note)
+        for owner, tap in (
+            list(self._taps.get(place, {}).items())
+            if fate != DENIED and not channel.stands_for_stream
+            else ()
+        ):
+            result = tap(channel.address, payload)
+            if trail and result != payload:
+                trail.cause = self.marks.named(owner.partition("/")[0])
+            if result is None:
+                if fate == HELD:
+                    self._release(self.fabric, slot, NONE, self.clock.now_ns)
+                return self._settle(slot, DESTROYED, place, (channel, payload, note, trail))
+            payload, delay_ns = (
+                (result.payload, delay_ns + result.delay_ns)
+                if isinstance(result, Later)
+                else (result, delay_ns)
+            )
         if fate == HELD and (growth := len(data_of(payload)) - length):
             sizes = self.fabric.packets["size"]
             sizes[slot] = max(sizes[slot] + growth, MIN_PACKET_BYTES)
@@ -137,7 +151,7 @@ class Simulator:
             after = (
                 self._release(self.fabric, slot, place, self.clock.now_ns) if fate == HELD else (fate, place)
             )
-            self._settle(slot, *after, channel, payload, note)
+            self._settle(slot, *after, (channel, payload, note, trail))
 
         self._held_up += 1
         if delay_ns:
@@ -145,16 +159,21 @@ class Simulator:
         else:
             go_on()
 
-    def _settle(
-        self, slot: int, fate: int, place: int, channel: Channel, payload: Any, note: str | None
-    ) -> None:
+    def _settle(self, slot: int, fate: int, place: int, packet: Packet) -> None:
+        if fate == UNDER_WAY:
+            self._under_way[slot] = packet
+            return
+        channel, payload, note, trail = packet
+        if trail and self.sniffer:
+            self.sniffer.ends(fate, place, channel, payload, trail)
+            if channel.stands_for_stream:  # The kernel counts those.
+                self._samples -= 1
+                return
         if fate == DELIVERED:
             self._delivered += 1
             if channel.mark:
                 channel.mark.arrived_in_row = True
             self.receivers[channel.address.destination](channel.address, payload)
-        elif fate == UNDER_WAY:
-            self._under_way[slot] = channel, payload, note
         else:
             self._dropped(fate, place, note)
 
@@ -177,20 +196,25 @@ class Simulator:
         """By owner."""
         return self._taps.setdefault(self.index[node], {})
 
-    def intercept(self, node: str, owner: str, tap: Tap) -> None:
-        self.taps_at(node)[owner] = tap
+    def hold_at(self, node: str) -> None:
+        """From now on, the packets that we follow stop there."""
+        self.taps_at(node)
         self.fabric.nodes["tapped"][self.index[node]] = True
+
+    def intercept(self, node: str, owner: str, tap: Tap) -> None:
+        self.hold_at(node)
+        self.taps_at(node)[owner] = tap
 
     def stop_intercepting(self, node: str, owner: str) -> None:
         del self.taps_at(node)[owner]
-        self.fabric.nodes["tapped"][self.index[node]] = bool(self.taps_at(node))
+        self.fabric.nodes["tapped"][self.index[node]] = bool(self.taps_at(node) or self.sniffer)
 
     def tell(self, source: str, kind: str, detail: str) -> None:
         self.timeline.append(Entry(self.clock.now_ns, source, kind, detail))
 
     def summary(self) -> dict[str, Any]:
         own = (
-            self._delivered + self._undelivered + len(self._under_way) + self._held_up,
+            self._delivered + self._undelivered + len(self._under_way) + self._held_up - self._samples,
             self._delivered,
             self._undelivered,
         )

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import product
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridtrial.core.clock import NEVER_NS, SECOND_NS, ns
 from gridtrial.core.compiled import bind
+from gridtrial.core.marks import Mark
 from gridtrial.core.seeds import stream_key
 from gridtrial.network import forwarding
 from gridtrial.network.address import FLOW_SOURCE_PORT, PROTOCOLS, Address
+from gridtrial.network.channel import Channel
 from gridtrial.network.fabric import ALARM, FLOW, appended
 from gridtrial.network.settings import Stream
 
@@ -24,10 +27,16 @@ class Streams:
     def __init__(self, network: "Simulator", seed: int) -> None:
         self._network, self._seed = network, seed
         self._flows: list[tuple[str, str]] = []  # The owner and the target of each.
+        self.channels: list[Channel] = []
         self._start_flow = bind(forwarding.start_flow, network.fabric, 0, 0)
 
     def start(
-        self, owner: str, origins: Sequence[str], stream: Stream, hostile: bool, claims: Sequence[str] = ()
+        self,
+        owner: str,
+        origins: Sequence[str],
+        stream: Stream,
+        mark: Mark | None = None,
+        claims: Sequence[str] = (),
     ) -> None:
         """The rate to each target is shared among the origins, and the sources that they claim to be."""
         network, per_second = self._network, stream.rate.packets_per_second(stream.size)
@@ -42,8 +51,13 @@ class Streams:
             )
             flow["protocol"], flow["urgent"] = address.protocol, network.settings.is_urgent(address)
             flow["gap_ns"] = len(senders) * SECOND_NS / per_second
+            self.channels.append(channel := Channel(network, address, origin))
+            channel.mark, channel.stands_for_stream = mark, True
+            if network.sniffer and network.sniffer.sample_per_s:
+                flow["follow_every"] = channel.stands_for = ceil(per_second / network.sniffer.sample_per_s)
+                flow["until_followed"] = 1 + (number * channel.stands_for // len(senders))
             flow["luck"] = stream_key(self._seed, f"{owner}/{target}" + f"/{number}" * bool(number))
-        flows["port"], flows["size"], flows["hostile"] = stream.port, stream.size, hostile
+        flows["port"], flows["size"], flows["hostile"] = stream.port, stream.size, bool(mark and mark.hostile)
         flows["poisson"], flows["pause_at_ns"] = stream.arrivals == "poisson", NEVER_NS
         if pulses := stream.pulses:
             flows["on_ns"] = on_ns = ns(pulses.period * pulses.duty)

@@ -60,6 +60,11 @@ class Connection:
         self._smoothed_ns: float | None = None
         self._variation_ns = 0.0
 
+    @property
+    def backlog(self) -> int:
+        """The segments that the other end has not acknowledged."""
+        return len(self._unsent) + len(self._unacknowledged)
+
     def open(self, note: str | None = None) -> None:
         self._launch(_Outgoing(0, b"", note))
 

@@ -3,7 +3,7 @@
 import struct
 from binascii import crc_hqx
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from gridtrial.protocols.framing import FrameError
 SYNC = 0xAA
 VERSION = 2  # C37.118.2-2011. Version 1, of 2005, has the same layout.
 TIME_BASE = 1_000_000
-SEND_CONFIGURATION = 5  # The command for a configuration 2 frame.
+TCP_PORT, UDP_PORT = 4712, 4713
+STOP, START, SEND_HEADER, SEND_CAPABILITIES, SEND_CONFIGURATION = range(1, 6)  # The commands.
 POLAR, FLOAT_PHASORS, FLOAT_ANALOGS, FLOAT_FREQUENCY = 1, 2, 4, 8
 FLOAT_POLAR = POLAR | FLOAT_PHASORS | FLOAT_ANALOGS | FLOAT_FREQUENCY
 
@@ -61,6 +62,38 @@ def decode(data: bytes) -> Frame:
     return Frame(kind >> 4 & 7, idcode, second, fraction & 0xFFFFFF, data[_HEADER.size : -_CHECKSUM_SIZE])
 
 
+def could_start(data: bytes) -> bool:
+    """Whether a frame of a known kind and version may start here."""
+    return (
+        len(data) > 1 and data[0] == SYNC and data[1] >> 4 <= Kind.CONFIGURATION_3 and 1 <= data[1] & 15 <= 3
+    )
+
+
+class Reader:
+    """Takes a stream in pieces of any size. After a bad frame it counts one and looks for the next."""
+
+    def __init__(self) -> None:
+        self.bad_frames = 0
+        self._buffer, self._searching = b"", False
+
+    def feed(self, data: bytes, whole: bool = False) -> list[Frame]:
+        """If the data are `whole`, as a datagram is, it waits for no more."""
+        data, at, frames = self._buffer + data, 0, []
+        while at < len(data):
+            start = data[at : at + 4]
+            end = at + int.from_bytes(start[2:])
+            if not whole and (len(start) < 4 or (end > len(data) and could_start(start))):
+                break
+            try:
+                frames.append(decode(data[at:end] if could_start(start) else b""))
+                self._searching, at = False, end
+            except FrameError:
+                self.bad_frames += not self._searching
+                self._searching, at = True, data.find(SYNC, at + 1) % (len(data) + 1)
+        self._buffer, self._searching = data[at:], self._searching and not whole
+        return frames
+
+
 def command_body(command: int) -> bytes:
     return command.to_bytes(2)
 
@@ -81,6 +114,7 @@ class Station:
     format: int = FLOAT_POLAR
     analogs: int = 0
     digitals: int = 0
+    analog_names: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def layout(self) -> str:
@@ -95,7 +129,7 @@ class Station:
 class Configuration:
     stations: tuple[Station, ...]
     rate: int
-    """Frames a second."""
+    """Frames a second, or if it is negative, seconds a frame."""
     time_base: int = TIME_BASE
 
     def to_body(self) -> bytes:
@@ -117,18 +151,27 @@ class Configuration:
             at, stations = 6, []
             for _ in range(count):
                 name, idcode, form, phasors, analogs, digitals = _STATION.unpack_from(body, at)
-                names = struct.unpack_from(f"{_NAME_SIZE}s" * phasors, body, at + _STATION.size)
+                names = struct.unpack_from(f"{_NAME_SIZE}s" * (phasors + analogs), body, at + _STATION.size)
                 at += _STATION.size + _NAME_SIZE * (phasors + analogs + 16 * digitals)
                 units = struct.unpack_from(f">{phasors}I", body, at)
                 at += 4 * (phasors + analogs + digitals)
                 nominal, _changes = struct.unpack_from(">HH", body, at)
                 at += 4
                 channels = [
-                    Phasor(_text(n), u >> 24 == 1, u & 0xFFFFFF) for n, u in zip(names, units, strict=True)
+                    Phasor(_text(n), u >> 24 == 1, u & 0xFFFFFF) for n, u in zip(names, units, strict=False)
                 ]
                 nominal_hz = 50 if nominal & 1 else 60
                 stations.append(
-                    Station(_text(name), idcode, tuple(channels), nominal_hz, form, analogs, digitals)
+                    Station(
+                        _text(name),
+                        idcode,
+                        tuple(channels),
+                        nominal_hz,
+                        form,
+                        analogs,
+                        digitals,
+                        tuple(map(_text, names[phasors:])),
+                    )
                 )
             (rate,) = struct.unpack(">h", body[at:])
         except struct.error:

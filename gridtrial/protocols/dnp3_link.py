@@ -1,12 +1,14 @@
 """DNP3's link and transport layers: application fragments to and from a byte stream."""
 
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fastcrc import crc16
 
 START = b"\x05\x64"
 FROM_MASTER, PRIMARY, UNCONFIRMED_DATA, CONFIRMED_DATA = 0x80, 0x40, 4, 3
+REQUEST_STATUS, LINK_STATUS, ACKNOWLEDGE = 9, 11, 0
 FINAL, FIRST = 0x80, 0x40
 MAX_SEGMENT = 249
 MAX_FRAGMENT = 65_536
@@ -25,6 +27,29 @@ class Fragment(NamedTuple):
 
 def _checked(block: bytes) -> bytes:
     return block + crc16.dnp(block).to_bytes(_CRC_SIZE, "little")
+
+
+def starts_frame(data: bytes) -> bool:
+    return data.startswith(START) and data.startswith(_checked(data[: _HEADER.size]))
+
+
+def frame_size(start: bytes) -> int:
+    """From a frame's first three bytes."""
+    size = max(int.from_bytes(start[2:3]) - _COUNTED_HEADER, 0)
+    return _HEADER.size + _CRC_SIZE + size + _CRC_SIZE * -(-size // _BLOCK)
+
+
+def link_reply(source: int, destination: int, function: int) -> bytes:
+    """An outstation's answer to a request of the link layer."""
+    return _checked(
+        _HEADER.pack(
+            START,
+            _COUNTED_HEADER,
+            LINK_STATUS if function == REQUEST_STATUS else ACKNOWLEDGE,
+            destination,
+            source,
+        )
+    )
 
 
 def first_sequence(frame: bytes) -> int:
@@ -54,8 +79,12 @@ class Writer:
 class Reader:
     """Takes a stream in pieces of any size. After a bad frame it counts one and looks for the next."""
 
-    def __init__(self) -> None:
-        self.bad_frames = 0
+    def __init__(self, on_request: Callable[[int, int, int], None] = lambda *request: None) -> None:
+        """`on_request` gets the source, destination and function of each frame that the link layer
+        must answer.
+        """
+        self.frames = self.bad_frames = 0
+        self._on_request = on_request
         self._buffer = bytearray()
         # The next sequence number, and the data.
         self._partial: dict[tuple[int, int], tuple[int, bytes]] = {}
@@ -75,7 +104,7 @@ class Reader:
                 self._skip()
                 continue
             first = _HEADER.size + _CRC_SIZE
-            end = first + size + _CRC_SIZE * -(-size // _BLOCK)
+            end = frame_size(header)
             if len(buffer) < end:
                 return fragments
             stride = _BLOCK + _CRC_SIZE
@@ -84,6 +113,9 @@ class Reader:
                 self._skip()
                 continue
             del buffer[:end]
+            self.frames += 1
+            if control & PRIMARY and control & 0x0F != UNCONFIRMED_DATA:
+                self._on_request(source, destination, control & 0x0F)
             if size and control & PRIMARY and control & 0x0F in (UNCONFIRMED_DATA, CONFIRMED_DATA):
                 fragments += self._join(source, destination, b"".join(block[:-_CRC_SIZE] for block in blocks))
         del buffer[:-1]  # The last byte may begin a frame.

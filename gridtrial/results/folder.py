@@ -31,10 +31,12 @@ PACKAGES = (
     "networkx",
     "pyarrow",
 )
+PCAP, LIVE = "traffic.pcapng", "live.json"
 # What --overwrite removes. Files that a user has added stay.
 OURS = (
     SUMMARY, "scenario.yaml", "report.html", "events.parquet", "dataset.parquet",
     "truth/transmission.parquet", "truth/network.parquet", "truth/feeder.parquet",
+    PCAP, "packets.parquet", "flows.parquet", LIVE,
 )  # fmt: skip
 HEADLINES = ("outcome", "frequency_nadir_hz", "frequency_final_hz", "shed_mw", "shed_delay_s")
 

@@ -59,6 +59,14 @@ def cautions(run: Run) -> list[str]:
     )
     if unfired := summary.get("events_not_fired"):
         notes.append(f"These events did not happen before the run ended: {', '.join(unfired)}.")
+    if count := summary.get("typical_machines"):
+        notes.append(
+            f"{count:,} of the machines have typical data, which are made up and stand for no real plant."
+        )
+    if (live := summary.get("live")) and live["overruns"]:
+        notes.append(
+            f"The run fell behind the clock {live['overruns']:,} times, by up to {live['worst_lag_s']:.2f} s."
+        )
     for key, profile in summary.get("profiles", {}).items():
         if profile == "synthetic":
             notes.append(f"feeder.{key} is synthetic: it is made up, and stands for no real site.")

@@ -100,6 +100,16 @@ class Run:
         """The true queues and drops."""
         return self.table("truth/network").to_pandas()
 
+    @cached_property
+    def packets(self) -> "pd.DataFrame":
+        """With a capture: a row for each of its frames, with the packet's cause and fate."""
+        return self.table("packets").to_pandas()
+
+    @cached_property
+    def flows(self) -> "pd.DataFrame":
+        """With a capture: features of each second of each flow."""
+        return self.table("flows").to_pandas()
+
     def has(self, table: str) -> bool:
         return self._path(table).exists()
 

@@ -8,6 +8,7 @@ from gridtrial.results.run import MANIFEST, Run, read_manifest
 
 STUDY_MANIFEST, STUDY_RUNS, STUDY_FORMAT = "study.json", "runs", 1
 EXPORT_MANIFEST, EXPORT_FORMAT = "dataset.json", 1
+IMPORTED, IMPORT_FORMAT = "import.json", 1
 
 
 def study_manifest(folder: Path) -> dict[str, Any]:
@@ -38,8 +39,18 @@ def runs_in(folder: Path) -> list[Run]:
     return runs
 
 
-def exported_files(folder: Path) -> list[Path]:
-    """None if the folder is no export."""
+def table_files(folder: Path) -> list[Path]:
+    """Those of an export or of an imported capture. There are none if the folder is neither."""
+    if (folder / IMPORTED).is_file():
+        whole = (
+            read_manifest(folder, IMPORTED, "an imported capture", IMPORT_FORMAT, "name")["status"]
+            == "complete"
+        )
+        if not whole or not (folder / "dataset.parquet").exists():
+            raise InputError(
+                f"{folder}: {'its capture had no phasors' if whole else 'the import did not finish'}"
+            )
+        return [folder / "dataset.parquet"]
     if not (folder / EXPORT_MANIFEST).is_file():
         return []
     manifest = read_manifest(folder, EXPORT_MANIFEST, "an exported data set", EXPORT_FORMAT, "splits")

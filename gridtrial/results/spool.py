@@ -30,7 +30,10 @@ TEXT = pa.string()
 
 def to_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
     """Numbers come as arrays, and text as lists."""
-    arrays = [pa.array(each, TEXT if isinstance(each, list) else None) for each in columns.values()]
+    arrays = [
+        each if isinstance(each, pa.Array) else pa.array(each, TEXT if isinstance(each, list) else None)
+        for each in columns.values()
+    ]
     return pa.RecordBatch.from_arrays(arrays, list(columns))
 
 

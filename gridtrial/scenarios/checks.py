@@ -54,6 +54,28 @@ def cross_check(scenario: Scenario, nominal_hz: float | None) -> Problems:
         yield from _on_path(scenario, scenario.network)
 
 
+def check_live(scenario: Scenario) -> Problems:
+    from gridtrial.network.topology import build_graph, path_between
+
+    if not scenario.network or not (services := scenario.services()):
+        yield (), "--live has nothing to serve: add a PMU, a relay or an inverter"
+        return
+    for name in scenario.live.ports if scenario.live else ():
+        if name not in services:
+            yield (
+                ("live", "ports", name),
+                f"no PMU, relay or inverter has this name: {suggest(name, services)}",
+            )
+    graph, entry = build_graph(scenario.network), scenario.live_entry()
+    if cut_off := [
+        name for name, each in services.items() if len(path_between(graph, each.host, entry)) == 1
+    ]:
+        yield (
+            ("live", "enter_at"),
+            f"clients at {entry} could not reach {listed(cut_off)}: choose another host",
+        )
+
+
 def _sections(scenario: Scenario) -> Problems:
     if not (scenario.transmission or scenario.feeder or scenario.network):
         yield (), "there is nothing to simulate: add a 'transmission', 'feeder' or 'network' section"
@@ -70,6 +92,8 @@ def _sections(scenario: Scenario) -> Problems:
         (("devices", name), section) for name, each in scenario.devices.items() for section in each.sections
     ]
     needs += [(("events", name), "network") for name, e in scenario.events.items() if isinstance(e, Campaign)]
+    needs += [(("record", "pcap"), "network")] if scenario.record.pcap else []
+    needs += [(("outside", "buses"), "transmission")] if scenario.outside and scenario.outside.buses else []
     for keys, section in needs:
         if getattr(scenario, section) is None:
             yield keys, f"this needs the '{section}' section: add that, or remove this"

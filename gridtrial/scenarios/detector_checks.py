@@ -20,7 +20,7 @@ def check_detectors(scenario: Scenario, circuit: Circuit | None) -> Problems:
         alarms = device.alarms()
         for event_name, event in scenario.events.items():
             for verdict in event.when.says or [] if event.when and event.when.alarm == name else []:
-                if verdict not in alarms:
+                if alarms is not None and verdict not in alarms:
                     yield (
                         ("events", event_name, "when", "says"),
                         f"{name} never says '{verdict}': {suggest(verdict, alarms)}",

@@ -24,6 +24,10 @@ def _path_keys(data: dict[str, Any]) -> Iterator[tuple[Keys, list[str]]]:
     yield ("feeder", "circuit"), bundled_circuits()
     for name in mapping(data.get("devices")):
         yield ("devices", name, "model"), bundled_models()
+    for section in ("devices", "events"):
+        for name, part in mapping(data.get(section)).items():
+            if "code" in mapping(part):
+                yield (section, name, "code"), []
     plants = mapping(value_at(data, ("feeder", "pv")))
     for keys in [("feeder", "load_profile"), *(("feeder", "pv", name, "profile") for name in plants)]:
         yield (*keys, "file") if isinstance(value_at(data, keys), dict) else keys, [SYNTHETIC]
@@ -45,15 +49,15 @@ def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:
 
 
 def read_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | None:
-    case, dynamics = (value_at(data, ("transmission", key)) for key in ("case", "dynamics"))
+    section = mapping(data.get("transmission"))
+    dynamics = section.get("dynamics")
     try:
-        scale = Transmission(case="", load_scale=value_at(data, ("transmission", "load_scale"))).load_scale
-    except ValidationError:  # The scenario's own check says why.
-        scale = 1
-    try:
-        return (
-            None if case is None else load_case(str(case), None if dynamics is None else str(dynamics), scale)
+        grid = Transmission.model_validate(
+            {key: section.get(key) for key in ("case", "dynamics", "load_scale", "typical_machines")}
         )
+        return load_case(grid.case, grid.dynamics, grid.load_scale, grid.typical_machines)
+    except ValidationError:  # The scenario's own check says why.
+        return None
     except InputError as error:
         for problem in error.problems:
             key = "dynamics" if problem.startswith(str(dynamics)) else "case"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -17,17 +17,29 @@ from gridtrial.grid.feeder.inputs import FeederInputs, read_inputs
 from gridtrial.grid.transmission.case import Case
 from gridtrial.scenarios import yaml_reader
 from gridtrial.scenarios.bundled import find_file
-from gridtrial.scenarios.checks import cross_check, waiting_loops
+from gridtrial.scenarios.checks import check_live, cross_check, waiting_loops
+from gridtrial.scenarios.code_checks import check_code
 from gridtrial.scenarios.detector_checks import check_detectors
 from gridtrial.scenarios.explain import explain
 from gridtrial.scenarios.files import make_paths_absolute, read_case, read_circuit
+from gridtrial.scenarios.layout import Layout
 from gridtrial.scenarios.model import Scenario, file_schema
-from gridtrial.scenarios.tree import Node, assign, from_python, mapping, merge
+from gridtrial.scenarios.tree import Node, assign, from_python, mapping, merge, value_at
 
 MAX_EXTENDS = 32
 
 Source = str | Path | Scenario | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Iterable[str]
+
+
+class Consent(NamedTuple):
+    """What a scenario file cannot ask for by itself."""
+
+    code: bool = False
+    live: bool = False
+
+
+NO_CONSENT = Consent()
 
 
 @dataclass(frozen=True)
@@ -38,9 +50,17 @@ class Checked:
     scenario: Scenario
     case: Case | None
     feeder: FeederInputs | None
+    known: Known
+    consent: Consent
 
 
-def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> Checked:
+def load(
+    source: Source,
+    overrides: Overrides = (),
+    seed: int | None = None,
+    consent: Consent = NO_CONSENT,
+    pcap: bool = False,
+) -> Checked:
     """Raises one InputError with every problem that it can find."""
     problems: list[str] = []
     try:
@@ -54,7 +74,9 @@ def load(source: Source, overrides: Overrides = (), seed: int | None = None) -> 
             problems += error.problems
     if seed is not None:
         tree = assign(tree, ("seed",), from_python(seed, "--seed"))
-    return check_tree(name, tree, problems)
+    if pcap and value_at(tree.plain(), ("record", "pcap")) is None:
+        tree = assign(tree, ("record", "pcap"), from_python({}, "--pcap"))
+    return check_tree(name, tree, problems, consent)
 
 
 def plain_data(tree: Node) -> dict[str, Any]:
@@ -67,10 +89,13 @@ def plain_data(tree: Node) -> dict[str, Any]:
     return data
 
 
-def check_tree(name: str, tree: Node, problems: list[str]) -> Checked:
+def check_tree(name: str, tree: Node, problems: list[str], consent: Consent = NO_CONSENT) -> Checked:
     """Takes a composed scenario, and the problems that were met on the way to it."""
     data = plain_data(tree)
     case, circuit = read_case(tree, data, problems), read_circuit(tree, data, problems)
+    if data.get("layout") is not None:
+        tree = _laid_out(tree, data, case, problems)
+        data = plain_data(tree)
     context = Known(_names(data) | (case.names() if case else {}) | (circuit.names() if circuit else {}))
 
     found = list(waiting_loops(mapping(data.get("events"))))
@@ -92,11 +117,29 @@ def check_tree(name: str, tree: Node, problems: list[str]) -> Checked:
         feeder = read_inputs(scenario.feeder, circuit, scenario.duration, unreadable)
         found += [(("feeder", *keys), message) for keys, message in unreadable]
     if scenario:
-        found += check_detectors(scenario, circuit)
+        found += [*check_detectors(scenario, circuit), *check_code(scenario, consent.code)]
+        found += check_live(scenario) if consent.live else []
     problems += [tree.problem(keys, message) for keys, message in found]
     if problems or scenario is None:
         raise InputError(*sorted(dict.fromkeys(problems), key=_by_line))
-    return Checked(name, scenario, case, feeder)
+    return Checked(name, scenario, case, feeder, context, consent)
+
+
+def _laid_out(tree: Node, data: dict[str, Any], case: Case | None, problems: list[str]) -> Node:
+    """With the sections that its `layout` stands for. Without those, all else would seem wrong."""
+    if case is None:
+        raise InputError(
+            *problems or [tree.problem(("layout",), "this needs a sound 'transmission' section")]
+        )
+    try:
+        sections = Layout.model_validate(data["layout"], context=Known(case.names())).sections(case)
+    except ValidationError as failure:
+        found = explain(failure, data["layout"], Layout.model_json_schema())
+        raise InputError(
+            *problems, *(tree.problem(("layout", *keys), message) for keys, message in found)
+        ) from None
+    place = tree.nearest(("layout",))
+    return merge(from_python(sections, place.place), assign(tree, ("layout",), replace(place, value=None)))
 
 
 def compose(source: Source | Node, problems: list[str]) -> tuple[str, Node]:

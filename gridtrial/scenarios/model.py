@@ -14,7 +14,7 @@ from gridtrial.core.events import Event
 from gridtrial.core.settings import Name, Settings
 from gridtrial.core.units import Count, Hertz, Period
 from gridtrial.devices import DEVICES
-from gridtrial.devices.base import DeviceSettings, Helper
+from gridtrial.devices.base import DeviceSettings, Helper, Service
 from gridtrial.devices.local_control import LocalControl
 from gridtrial.devices.volt_watt import SetCurve
 from gridtrial.grid.feeder.events import CloudCover, LoadStep, SetBess, TapChange
@@ -23,8 +23,10 @@ from gridtrial.grid.transmission.events import Fault, ShedLoad, TripGenerator, T
 from gridtrial.grid.transmission.readings import Meter
 from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.network.events import AddRule, Congestion, RemoveRule
-from gridtrial.network.settings import Network
+from gridtrial.network.settings import Capture, Network
 from gridtrial.network.signals import Signal
+from gridtrial.scenarios.layout import Layout
+from gridtrial.scenarios.openings import Live, Outside
 
 EVENTS = (
     TripGenerator,
@@ -61,6 +63,8 @@ class Record(Settings):
     """Rows a second. The default is the PMUs' rate, or 30, or each solve of a feeder that is alone."""
     detailed_labels: bool = False
     """Adds `label_type` and its fellows. A feeder, or any attack but a flood, adds them anyway."""
+    pcap: Capture | None = None
+    """`{}` captures the traffic with the defaults."""
 
 
 class Scenario(Settings):
@@ -78,11 +82,14 @@ class Scenario(Settings):
     """The wall time after which a federate that has not finished its step is taken to be stuck."""
     transmission: Transmission | None = None
     feeder: Feeder | None = None
+    layout: Layout | None = None
     network: Network | None = None
     devices: dict[Name, AnyDevice] = {}
     """What runs on the network's hosts."""
     events: dict[Name, AnyEvent] = {}
     record: Record = Field(default_factory=Record)
+    live: Live | None = None
+    outside: Outside | None = None
 
     def sample_rates(self) -> list[int]:
         return [rate for device in self.devices.values() for rate in device.sample_rates()]
@@ -115,6 +122,7 @@ class Scenario(Settings):
         """What the grid federate publishes, in order."""
         watched = [Meter(e.when.bus) for e in self.events.values() if e.when and e.when.bus is not None]
         watched += [Meter(self.feeder.coupling.bus)] if self.feeder and self.feeder.coupling else []
+        watched += [Meter(bus) for bus in self.outside.buses] if self.outside else []
         return list(
             dict.fromkeys([meter for device in self.devices.values() for meter in device.meters()] + watched)
         )
@@ -131,6 +139,14 @@ class Scenario(Settings):
             for name, each in self.devices.items()
             for key, helper in each.helpers().items()
         }
+
+    def services(self) -> dict[str, Service]:
+        each = [device.services(name, self.devices) for name, device in self.devices.items()]
+        return {name: service for services in each for name, service in services.items()}
+
+    def live_entry(self) -> str:
+        assert self.network
+        return (self.live and self.live.enter_at) or self.network.hosts[0]
 
     def to_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

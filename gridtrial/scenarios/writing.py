@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.user_code import UsersCode
 from gridtrial.grid.transmission.loading import case_files
 from gridtrial.scenarios.bundled import SCENARIOS, STUDIES
 from gridtrial.scenarios.loading import Checked, compose
@@ -41,7 +42,9 @@ def input_files(checked: Checked) -> tuple[dict[tuple[str, ...], str], dict[str,
 
     # Bundled files are copied too, so that the folder outlives a change to them.
     if grid := scenario.transmission:
-        for key, path in zip(("case", "dynamics"), case_files(grid.case, grid.dynamics), strict=True):
+        for key, path in zip(
+            ("case", "dynamics"), case_files(grid.case, grid.dynamics, grid.typical_machines), strict=False
+        ):
             keep(("transmission", key), f"{key}{path.suffix.lower()}", path.read_bytes())
     if scenario.feeder and checked.feeder:
         circuit = checked.feeder.circuit
@@ -54,6 +57,9 @@ def input_files(checked: Checked) -> tuple[dict[tuple[str, ...], str], dict[str,
         for key, contents in device.stored_files().items():
             for suffix, content in reversed(contents.items()):
                 keep(("devices", name, key), f"{name}-{key}{suffix}", content)
+    for name, event in scenario.events.items():
+        if isinstance(event, UsersCode) and event.code:
+            keep(("events", name, "code"), f"{name}-event.py", event.code_file()["code"][".py"])
     return names, files
 
 

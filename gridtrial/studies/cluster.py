@@ -20,8 +20,8 @@ from dask.system import cpu_count
 from distributed import Client, LocalCluster
 
 from gridtrial.core.errors import GridtrialError, InputError
+from gridtrial.scenarios.openings import LOOPBACK
 
-LOOPBACK = "127.0.0.1"
 CONNECT_TIMEOUT_S = 10
 MAX_EARLY_DEATHS, EARLY_S = 8, 3
 # Profiling costs a tenth of a run, and the logs would grow with the study.

@@ -118,6 +118,7 @@ class _Driver:
             self._inputs[inputs.name],
             self._study.settings.keep,
             work.code_digest(),
+            self._study.consent,
         )
         future = client.submit(work.run_one, *arguments, key=f"run-{uuid4().hex}")
         self._pending[future] = job

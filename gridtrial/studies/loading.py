@@ -14,7 +14,15 @@ from gridtrial.scenarios import yaml_reader
 from gridtrial.scenarios.bundled import STUDIES, find_file
 from gridtrial.scenarios.explain import explain
 from gridtrial.scenarios.files import named_files
-from gridtrial.scenarios.loading import Overrides, check_tree, compose, override, plain_data, read_overrides
+from gridtrial.scenarios.loading import (
+    Consent,
+    Overrides,
+    check_tree,
+    compose,
+    override,
+    plain_data,
+    read_overrides,
+)
 from gridtrial.scenarios.tree import Keys, Node, assign, from_python, value_at
 from gridtrial.scenarios.writing import input_files
 from gridtrial.studies.patches import difference, without_nulls
@@ -41,7 +49,10 @@ class Job(NamedTuple):
 
 
 class CheckedStudy:
-    def __init__(self, name: str, settings: StudySettings, tree: Node, scenario: Node) -> None:
+    def __init__(
+        self, name: str, settings: StudySettings, tree: Node, scenario: Node, allow_code: bool
+    ) -> None:
+        self.consent = Consent(allow_code)
         self.name, self.settings, self.plan = name, settings, Plan(settings, tree)
         self.written, self._scenario = tree.plain(), scenario
         self.base = without_nulls(plain_data(scenario))
@@ -84,7 +95,15 @@ class CheckedStudy:
 
     def _inputs_of(self, tree: Node, data: dict[str, Any], always_check: bool = False) -> Inputs:
         named = repr(named_files(data))
-        checked = check_tree(self.name, tree, []) if always_check or named not in self._inputs else None
+        checked = (
+            check_tree(self.name, tree, [], self.consent)
+            if always_check or named not in self._inputs
+            else None
+        )
+        if checked and checked.scenario.outside:
+            raise InputError(
+                tree.problem(("outside",), "a study's runs cannot wait for outside federates: remove this")
+            )
         if checked and named not in self._inputs:
             keys, files = input_files(checked)
             digest = hashlib.sha256(
@@ -108,7 +127,7 @@ def _without(data: Any, files: dict[tuple[str, ...], str]) -> Any:
     return text
 
 
-def load_study(source: StudySource, overrides: Overrides = ()) -> CheckedStudy:
+def load_study(source: StudySource, overrides: Overrides = (), allow_code: bool = False) -> CheckedStudy:
     """An override is of the study if its first key is a study's, and else of every run's scenario."""
     problems: list[str] = []
     if isinstance(source, Mapping):
@@ -136,7 +155,7 @@ def load_study(source: StudySource, overrides: Overrides = ()) -> CheckedStudy:
     scenario = compose(scenario, problems)[1]
     if problems:
         raise InputError(*problems)
-    return CheckedStudy(name, settings, tree, scenario)
+    return CheckedStudy(name, settings, tree, scenario, allow_code)
 
 
 def _overridden(tree: Node, key: str, value: Node) -> Node:

@@ -11,7 +11,7 @@ from gridtrial.core.cache import source_digest
 from gridtrial.core.errors import InputError, RunError
 from gridtrial.core.files import replacing
 from gridtrial.orchestrator import execute
-from gridtrial.scenarios.loading import check_tree
+from gridtrial.scenarios.loading import Consent, check_tree
 from gridtrial.scenarios.tree import from_python
 
 _thread = threading.local()
@@ -39,7 +39,9 @@ def _home() -> Path:
     return Path(_thread.home.name)
 
 
-def run_one(name: str, scenario: str, inputs: tuple[str, dict[str, bytes]], keep: str, code: str) -> Result:
+def run_one(
+    name: str, scenario: str, inputs: tuple[str, dict[str, bytes]], keep: str, code: str, consent: Consent
+) -> Result:
     if code != code_digest():
         raise InputError("a worker has another version of gridtrial: install this one on every machine")
     home = _home()
@@ -50,7 +52,7 @@ def run_one(name: str, scenario: str, inputs: tuple[str, dict[str, bytes]], keep
     with TemporaryDirectory(prefix="gridtrial-") as scratch:
         out = Path(scratch)
         try:
-            checked = check_tree(name, from_python(json.loads(scenario), "scenario", home), [])
+            checked = check_tree(name, from_python(json.loads(scenario), "scenario", home), [], consent)
             run = execute(checked, out, tables=keep != "summary", report=keep == "all")
         except (InputError, RunError) as error:
             cause = error.cause if isinstance(error, RunError) else str(error)

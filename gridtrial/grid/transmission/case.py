@@ -1,5 +1,6 @@
 """A case at its initial operating point, as plain arrays."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -66,8 +67,8 @@ class Case:
     def generator_labels(self) -> list[str]:
         """'1' for the one machine at bus 1; '1_A' and '1_B' where there are several."""
         buses = self.generators["bus"].tolist()
-        names = zip(buses, self.generators["id"], strict=True)
-        return [f"{bus}_{name}" if buses.count(bus) > 1 else str(bus) for bus, name in names]
+        names, counts = zip(buses, self.generators["id"], strict=True), Counter(buses)
+        return [f"{bus}_{name}" if counts[bus] > 1 else str(bus) for bus, name in names]
 
     def find_generator(self, bus: int, name: str | None) -> int:
         rows = self.generators

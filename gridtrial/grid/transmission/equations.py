@@ -98,22 +98,22 @@ def evaluate(system: System, x: Table, dx: Table) -> bool:
             momentum += unit.inertia_s * unit.base_ratio * unit.speed
     status.speed = momentum / inertia if inertia else 1.0
 
-    models.set_emfs(system.models, units, x)
+    models.set_emfs(system.models, units, x, dx)
     solved = solve_network(system)
     for unit in units:
         terminal = system.voltages[unit.node]
         unit.voltage = magnitude(terminal)
-        unit.current_dq = (
-            (unit.emf_dq - terminal * unit.rotor.conjugate()) * unit.admittance if unit.online else 0j
-        )
+        unit.voltage_dq = terminal * unit.rotor.conjugate()
+        unit.current_dq = (unit.emf_dq - unit.voltage_dq) * unit.admittance if unit.online else 0j
+        unit.air_gap_power = unit.emf_dq.real * unit.current_dq.real + unit.emf_dq.imag * unit.current_dq.imag
     models.derive(system.models, units, x, dx)
 
     radians_per_s = 2 * math.pi * status.nominal_hz
     dx[FRAME] = radians_per_s * (status.speed - 1)
     for index in range(len(units)):
         unit, i = units[index], angle_at(index)
-        air_gap_power = unit.emf_dq.real * unit.current_dq.real + unit.emf_dq.imag * unit.current_dq.imag
-        surplus = unit.mechanical_power - air_gap_power - unit.damping * (unit.speed - 1)
+        dx[unit.field_at] += unit.field_voltage * unit.field_gain
+        surplus = unit.mechanical_power - unit.air_gap_power - unit.damping * (unit.speed - 1)
         dx[i] = radians_per_s * (unit.speed - status.speed) if unit.online else 0.0
         dx[i + 1] = surplus / (2 * unit.inertia_s) if unit.online else 0.0
     return solved

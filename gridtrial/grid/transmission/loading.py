@@ -30,37 +30,45 @@ def bundled_dynamics() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.dyr"))
 
 
-def case_files(case: str, dynamics: str | None) -> tuple[Path, Path]:
-    """The network file and the dynamics file that a scenario means."""
-    if dynamics in bundled_dynamics():
-        dynamics = str(BUNDLED / f"{dynamics}.dyr")
-    if case in bundled_cases():
-        return BUNDLED / f"{case}.raw", Path(dynamics) if dynamics else BUNDLED / f"{case}.dyr"
-    if Path(case).suffix.lower() not in CASE_SUFFIXES:
+def case_files(case: str, dynamics: str | None, typical: bool = False) -> list[Path]:
+    """The network file that a scenario means, and the dynamics file if it has one."""
+    if case not in bundled_cases() and Path(case).suffix.lower() not in CASE_SUFFIXES:
         advice = suggest(case, bundled_cases())
         raise InputError(f"'{case}' is neither a .raw, .m or .json file nor a bundled case: {advice}")
-    if dynamics is None:
-        raise InputError(f"{Path(case).name} needs machine data: add 'dynamics' with a .dyr file")
-    return Path(case), Path(dynamics)
+    dynamics = dynamics or (case if case in bundled_dynamics() else None)
+    if dynamics is None and not typical:
+        raise InputError(
+            f"{Path(case).name} needs machine data: add 'dynamics' with a .dyr file, "
+            "or 'typical_machines: true'"
+        )
+    paths = [BUNDLED / f"{case}.raw" if case in bundled_cases() else Path(case)]
+    if dynamics:
+        paths.append(BUNDLED / f"{dynamics}.dyr" if dynamics in bundled_dynamics() else Path(dynamics))
+    return paths
 
 
-def load_case(case: str, dynamics: str | None = None, load_scale: float = 1) -> Case:
-    paths = case_files(case, dynamics)
+def load_case(case: str, dynamics: str | None = None, load_scale: float = 1, typical: bool = False) -> Case:
+    paths = case_files(case, dynamics, typical)
     contents = [read_limited(path, MAX_FILE_BYTES) for path in paths]
-    key = [source_digest("grid"), version("pandapower"), paths[0].suffix, repr(float(load_scale))]
+    key = [source_digest("grid"), version("pandapower"), paths[0].suffix, repr((float(load_scale), typical))]
     key += [hashlib.sha256(content).hexdigest() for content in contents]
     cached = cache_dir() / "cases" / f"{hashlib.sha256(' '.join(key).encode()).hexdigest()}.npz"
     with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(cached, allow_pickle=False) as stored:
         return Case(dict(stored))
 
     from gridtrial.grid.transmission.machines import start_machines
+    from gridtrial.grid.transmission.models import MODELS
     from gridtrial.grid.transmission.powerflow import solve_power_flow
     from gridtrial.grid.transmission.readers.dyr import read_dyr
+    from gridtrial.grid.transmission.typical import add_typical
 
     # Only names and comments can be other than ASCII, and they are not used.
-    network_text, dynamics_text = (content.decode("utf-8-sig", errors="replace") for content in contents)
+    network_text, *dynamics_text = (content.decode("utf-8-sig", errors="replace") for content in contents)
     flow, idle = solve_power_flow(paths[0], network_text, load_scale)
-    tables = flow.tables | start_machines(flow, read_dyr(paths[1], dynamics_text), idle, paths[1])
+    records = read_dyr(paths[-1], "".join(dynamics_text))
+    machines = [name for name, model in MODELS.items() if model.role == "machine"]
+    made_up = {"typical": np.array(add_typical(flow, records, machines) if typical else [], int)}
+    tables = flow.tables | made_up | start_machines(flow, records, idle, paths[-1])
     if round(load_scale, 2) == load_scale:  # A study's sampled points would never be asked for again.
         with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
             np.savez(draft, allow_pickle=False, **tables)

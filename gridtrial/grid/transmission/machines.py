@@ -10,10 +10,11 @@ from gridtrial.core.compiled import Row
 from gridtrial.core.errors import InputError, listed
 from gridtrial.grid.transmission.case import STATE, Case, Table
 from gridtrial.grid.transmission.models import MODELS
-from gridtrial.grid.transmission.models.base import UNIT, Model, State, Terminal
+from gridtrial.grid.transmission.models.base import UNIT, Model, State, Terminal, require_within
 from gridtrial.grid.transmission.readers.fields import Record
 
-LIMIT_TOLERANCE = 1e-7
+# ANDES keeps its events among the models. Ours are in the scenario.
+NOT_MODELS = ("TOGGLE",)
 
 
 def start_machines(
@@ -35,7 +36,9 @@ def start_machines(
     tables: dict[str, Table] = {}
     for model in MODELS.values():
         mine = [
-            (index, record) for (index, _), record in assigned.items() if record.text("model") == model.name
+            (index, record)
+            for (index, role), record in assigned.items()
+            if role == model.role and record.text("model") == model.name
         ]
         table = np.zeros(len(mine), model.dtype).view(np.recarray)
         for p, (index, record) in zip(table, mine, strict=True):
@@ -66,8 +69,16 @@ def _assign(
     unknown: dict[str, Record] = {}
     for record in records:
         model = MODELS.get(record.text("model"))
+        if record.text("model") in NOT_MODELS:
+            continue
         if model is None:
-            unknown.setdefault(record.text("model"), record)
+            # A user-written model has its name after its kind.
+            unknown.setdefault(
+                " ".join(record.fields[1:4:2])
+                if record.text("model").startswith("USR")
+                else record.text("model"),
+                record,
+            )
             continue
         bus, name = record.integer("bus"), record.text("id")
         if (bus, name) in idle:
@@ -82,12 +93,15 @@ def _assign(
                 f"{record.place}: this generator's {model.role} is already given at {first.place}"
             )
     problems += [
-        f"{record.place}: the model '{name}' is not supported (the models are {listed(MODELS)})"
+        f"{record.place}: the model '{name}' is not supported (the models are {', '.join(MODELS)})"
         for name, record in unknown.items()
     ]
     bare = [label for index, label in enumerate(case.generator_labels) if (index, "machine") not in assigned]
     if bare and not unknown:
-        problems.append(f"{path}: add a machine model for the generators at {listed(bare)}")
+        problems.append(
+            f"{path}: add a machine model for the generators at {listed(bare)}, "
+            "or set 'typical_machines: true'"
+        )
     return assigned
 
 
@@ -111,12 +125,8 @@ def _start(model: Model, record: Record, p: Row, unit: Row, terminal: Terminal) 
         p[name] = record.number(name)
     states = model.start(p, unit, terminal)
     for state in states:
-        if not state.low - LIMIT_TOLERANCE <= state.value <= state.high + LIMIT_TOLERANCE:
-            raise ValueError(
-                f"the power flow needs a {state.name} of {state.value:.4g} pu, outside the limits of "
-                f"{state.low:g} to {state.high:g}: widen them, or check the dispatch and the MVA base"
-            )
-    return states
+        require_within(state.name, state.value, state.low, state.high)
+    return [state._replace(low=-math.inf, high=math.inf) if state.limits_move else state for state in states]
 
 
 def _rotor(case: Case, unit: Row, label: str) -> list[State]:

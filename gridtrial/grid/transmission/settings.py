@@ -77,9 +77,11 @@ class Transmission(Settings):
     """A transmission network with its generators and loads."""
 
     case: Annotated[str, BeforeValidator(str)]
-    """A bundled name (wscc9), or a PSS/E .raw, MATPOWER .m or pandapower .json file."""
+    """A bundled name (wscc9, ieee39), or a PSS/E .raw, MATPOWER .m or pandapower .json file."""
     dynamics: Annotated[str, BeforeValidator(str)] | None = None
-    """A PSS/E .dyr file. A bundled case has its own, and `wscc9-reserve` has more reserve."""
+    """A PSS/E .dyr file. `wscc9` has its own, and `wscc9-reserve` is that with more reserve."""
+    typical_machines: bool = False
+    """Gives typical data to each generator that has no machine model. The report says so."""
     load_scale: Annotated[PerUnit, Field(gt=0, le=10)] = 1
     """Multiplies every load, and every generator's active power, before the power flow is solved."""
     loads: Loads = Field(default_factory=Loads)

@@ -145,6 +145,7 @@ class Solver:
             else None,
             "blacked_out_mw": self._mw((loads["power"] * self.connected)[dark].sum()),
             "dead_buses": self._dead_buses(),
+            "typical_machines": len(self.case.tables["typical"]),
         }
 
     def _mw(self, power_pu: complex) -> float:

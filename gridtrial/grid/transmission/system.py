@@ -8,7 +8,7 @@ import numpy as np
 from gridtrial.core.clock import NEVER_NS, ns
 from gridtrial.core.compiled import Table
 from gridtrial.grid.transmission.case import Case
-from gridtrial.grid.transmission.models import Models
+from gridtrial.grid.transmission.models import MODELS, Tables
 from gridtrial.grid.transmission.models.base import UNIT
 from gridtrial.grid.transmission.settings import Transmission
 
@@ -18,7 +18,7 @@ ELIMINATION = np.dtype([("target", "u4"), ("source", "u4"), ("factor", "c16")], 
 PIVOT = np.dtype([("current_at", "u4"), ("voltage_at", "u4"), ("inverse", "c16")], align=True)
 LIVE_LOAD = np.dtype(
     [
-        ("node", "i8"),
+        ("node", "u4"),
         ("admittance", "c16"),  # of what is still connected, at the initial voltage
         ("in_matrix", "c16"),  # the admittance that the factors hold
         ("initial_voltage", "f8"),
@@ -66,7 +66,7 @@ class Factors(NamedTuple):
 class System(NamedTuple):
     status: Table  # one STATUS
     units: Table
-    models: Models
+    models: Tables
     loads: Table
     islands: Table
     factors: Factors
@@ -114,7 +114,7 @@ def build_system(case: Case, settings: Transmission, tie_bus: int | None) -> Sys
     return System(
         status=table,
         units=case.tables["units"].astype(UNIT),
-        models=Models(*(case.tables[name] for name in Models._fields)),
+        models=tuple(case.tables[name] for name in MODELS),
         loads=loads,
         islands=nothing,
         factors=Factors(nothing, nothing, nothing),

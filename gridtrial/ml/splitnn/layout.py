@@ -159,7 +159,8 @@ def _read(table: Table, layout: Layout, clients: dict[str, list[str]]) -> _Piece
 
 def _groups(runs: Array, times_s: Array | None, layout: Layout) -> tuple[str, Array]:
     few = runs[-1] + 1 < LEAST_GROUPS
-    split = layout.split or ("runs" if not few else "blocks" if times_s is None else "days")
+    days = 0 if times_s is None or not few else len(np.unique(times_s // DAY_S))
+    split = layout.split or ("runs" if not few else "days" if days >= LEAST_GROUPS else "blocks")
     if split == "days":
         if times_s is None:
             raise InputError("a split by days needs a column of times: name it with --time")

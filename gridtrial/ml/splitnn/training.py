@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -66,7 +66,7 @@ class Trainer:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         sizes = [own.shape[1] for own in training.values]
         self.network = SplitNN(sizes, classes, design, stream_key(seed, "weights")).to(self._device)
-        self.schedule = Schedule(design.learning_rate)
+        self.schedule, self._best = Schedule(design.learning_rate), dict[str, Tensor]()
         self._training, self._validation, self._classes = training, validation, classes
         self._design, self._seed, self._random = design, seed, stream(seed, "batches")
         self._parties = [list(party.parameters()) for party in (*self.network.clients, self.network.centre)]
@@ -74,18 +74,18 @@ class Trainer:
         self._adam = torch.optim.Adam(self.network.parameters(), design.learning_rate, fused=True)
 
     def fit(self, epochs: int, on_epoch: Callable[[Schedule], None] = lambda schedule: None) -> SplitNN:
-        """Returns the network on the CPU, with its best weights."""
-        best: dict[str, Any] = {}
+        """Returns a copy of the network on the CPU, with its best weights. Training can then go on."""
         while len(self.schedule.history) < epochs and not self.schedule.over:
             self._adam.param_groups[0]["lr"] = self.schedule.rate
             self._epoch()
             if self.schedule.improved(self._validation_loss()):
-                best = {name: value.clone() for name, value in self.network.state_dict().items()}
+                self._best = {name: value.clone() for name, value in self.network.state_dict().items()}
             on_epoch(self.schedule)
-        if not best:
+        if not self._best:
             raise GridtrialError("training diverged: the validation loss was never a number")
-        self.network.load_state_dict(best)
-        return self.network.cpu()
+        network = deepcopy(self.network)
+        network.load_state_dict(self._best)
+        return network.cpu()
 
     def _epoch(self) -> None:
         samples, rows = self._training, len(self._training.first)

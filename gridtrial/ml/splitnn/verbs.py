@@ -19,9 +19,10 @@ from gridtrial.ml.splitnn import charts
 from gridtrial.ml.splitnn.adversary import PAPER_ATTACKS, UNSEEN_ATTACKS
 from gridtrial.ml.splitnn.design import Design
 from gridtrial.ml.splitnn.evaluation import score_cases
-from gridtrial.ml.splitnn.fitting import SEARCH_STAMP, Fitting
+from gridtrial.ml.splitnn.fitting import Fitting
 from gridtrial.ml.splitnn.layout import Loaded
 from gridtrial.ml.splitnn.model import Model
+from gridtrial.ml.splitnn.search import STAMP, search
 from gridtrial.ml.stored import CARD
 from gridtrial.results.report.render import render
 
@@ -40,21 +41,19 @@ def train(
     overwrite: bool,
     on_progress: OnProgress,
 ) -> Model:
-    resumes = bool(trials) and (out / SEARCH / SEARCH_STAMP).exists()
-    claim_folder(out, (CARD, f"{SEARCH}/{SEARCH_STAMP}"), "a model", overwrite or resumes)
+    resumes = bool(trials) and (out / SEARCH / STAMP).exists()
+    claim_folder(out, (CARD, f"{SEARCH}/{STAMP}"), "a model", overwrite or resumes)
     if loaded.period_s is None:  # Rows without times have no order to remember.
         design = design.model_copy(update={"memory": 0})
     if not design.memory:
         loaded = loaded._replace(samples=replace(loaded.samples, first=np.ones_like(loaded.samples.first)))
     with one_thread_each():
         fitting = Fitting(loaded, task, seed)
-    if overwrite and (out / SEARCH / SEARCH_STAMP).exists():
+    if overwrite and (out / SEARCH / STAMP).exists():
         shutil.rmtree(out / SEARCH)
         (out / SEARCH_TABLE).unlink(missing_ok=True)
     if trials:
-        model, table = fitting.search(
-            design, trials, epochs, out / SEARCH, lambda done: on_progress(done, trials, "trials")
-        )
+        model, table = search(fitting, design, trials, epochs, out / SEARCH, on_progress)
         write_csv(table, out / SEARCH_TABLE)
     else:
         numbers = count(1)

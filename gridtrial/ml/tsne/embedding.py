@@ -9,7 +9,7 @@ from gridtrial.core.seeds import stream, stream_key
 from gridtrial.ml.tsne.rows import Array
 
 PERPLEXITY, EXAGGERATION, EXAGGERATED_ITERATIONS = 30, 12, 250
-# Iterations, exaggeration, Barnes-Hut's theta and momentum. Clusters form even with rough far forces, and
+# Iterations, exaggeration, roughness of the far forces, and momentum. Clusters form even if it is rough, and
 # a high momentum then spreads them in half the usual steps. Only the last steps need accuracy.
 STAGES = ((EXAGGERATED_ITERATIONS, EXAGGERATION, 1.2, 0.8), (220, 1, 0.8, 0.95), (50, 1, 0.5, 0.8))
 FFT_FROM_ROWS = 30_000
@@ -43,6 +43,7 @@ def embed_points(features: Array, perplexity: float, seed: int) -> tuple[Array, 
             inplace=True,
             exaggeration=exaggeration,
             theta=theta,
+            ints_in_interval=2 * theta,
             momentum=momentum,
             max_step_norm=5,
         )

@@ -106,7 +106,7 @@ def _views(table: Table, choice: Choice, others: list[str | None]) -> tuple[dict
     free = [
         name
         for name in table.columns
-        if name.casefold() not in barred and not name.casefold().startswith(("label_", "ml_"))
+        if name.casefold() not in barred and not name.casefold().startswith(("label_", "ml_", "status_"))
     ]
     views = {
         view: [name for name in free if name.casefold().startswith(starts)]

@@ -1,30 +1,49 @@
-"""The dynamic models. A new one is a file here, and a line in each part of this registry that it needs."""
+"""The dynamic models. A new one is a file here and a name in `MODELS`."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 from gridtrial.core.compiled import Table, inline
-from gridtrial.grid.transmission.models import gencls, genrou, sexs, tgov1
+from gridtrial.grid.transmission.models import (
+    dc_exciters,
+    esst3a,
+    exst1,
+    gencls,
+    genrou,
+    gensal,
+    hygov,
+    ieeeg1,
+    sexs,
+    stabilisers,
+    tgov1,
+)
+from gridtrial.grid.transmission.models.base import ROLES, Equations
 
-# In the order in which they start: a machine tells its controls what it needs.
-MODELS = {model.name: model for model in (genrou.MODEL, gencls.MODEL, sexs.MODEL, tgov1.MODEL)}
+_ALL = (
+    genrou.MODEL, gensal.MODEL, gencls.MODEL, tgov1.MODEL, ieeeg1.MODEL, hygov.MODEL, *stabilisers.MODELS,
+    sexs.MODEL, exst1.MODEL, esst3a.MODEL, *dc_exciters.MODELS,
+)  # fmt: skip
+MODELS = {model.name: model for model in sorted(_ALL, key=lambda model: ROLES.index(model.role))}
+
+Tables = tuple[Table, ...]  # One for each of MODELS.
+Step = Callable[[Tables, Table, Table, Table], None]
 
 
-class Models(NamedTuple):
-    """A table for each model that has states."""
+def _in_turn(steps: list[Equations | None], at: int = 0) -> Step:
+    """One compiled function that gives each model its own table."""
+    if at == len(steps):
+        return inline(lambda tables, units, x, dx: None)
+    own, rest = steps[at], _in_turn(steps, at + 1)
+    if own is None:
+        return rest
 
-    GENROU: Table
-    SEXS: Table
-    TGOV1: Table
+    @inline
+    def step(tables: Tables, units: Table, x: Table, dx: Table) -> None:
+        if len(tables[at]):
+            own(tables[at], units, x, dx)
+        rest(tables, units, x, dx)
+
+    return step
 
 
-@inline
-def set_emfs(models: Models, units: Table, x: Table) -> None:
-    genrou.set_emf(models.GENROU, units, x)
-
-
-@inline
-def derive(models: Models, units: Table, x: Table, dx: Table) -> None:
-    """Controls come first, because the machines use their outputs."""
-    sexs.derive(models.SEXS, units, x, dx)
-    tgov1.derive(models.TGOV1, units, x, dx)
-    genrou.derive(models.GENROU, units, x, dx)
+set_emfs = _in_turn([model.set_emf for model in MODELS.values()])
+derive = _in_turn([model.derive for model in MODELS.values()])

@@ -3,16 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from gridtrial.core.compiled import Row
+from gridtrial.core.compiled import Row, Table
+
+# In the order in which they start and are worked out: each may use what those before it have set.
+Role = Literal["machine", "governor", "stabiliser", "exciter"]
+ROLES: tuple[str, ...] = get_args(Role)
+Equations = Callable[[Table, Table, Table, Table], None]  # Takes its table, the units, x and dx.
+LIMIT_TOLERANCE = 1e-7
 
 # A generating unit. Quantities are per unit on the machine's own base; dq phasors are d + jq.
 UNIT = np.dtype(
     [
-        ("node", "i8"),
+        ("node", "u4"),
         ("online", "?"),
         ("base_ratio", "f8"),  # machine base over system base
         ("admittance", "c16"),  # of the stator, behind which the machine model sets emf_dq
@@ -23,7 +29,13 @@ UNIT = np.dtype(
         ("rotor", "c16"),  # turns a dq phasor into the network's frame
         ("emf_dq", "c16"),
         ("current_dq", "c16"),
-        ("voltage", "f8"),  # at the terminals
+        ("voltage_dq", "c16"),  # at the terminals
+        ("voltage", "f8"),
+        ("air_gap_power", "f8"),
+        ("field_current", "f8"),
+        ("field_at", "u4"),  # the state that the field voltage drives
+        ("field_gain", "f8"),
+        ("stabiliser", "f8"),  # its output, which the exciter adds to its reference
         ("field_voltage", "f8"),  # the exciter sets it; without one it stays as it started
         ("mechanical_power", "f8"),  # the governor sets it; without one it stays as it started
         ("island", "i8"),
@@ -40,6 +52,8 @@ class State(NamedTuple):
     """The shortest time constant that it can show. Zero means that it has no dynamics."""
     low: float = -math.inf
     high: float = math.inf
+    limits_move: bool = False
+    """Then they are only checked at the start, and the model holds the state within them."""
 
 
 class Terminal(NamedTuple):
@@ -54,7 +68,7 @@ class Terminal(NamedTuple):
 @dataclass(frozen=True)
 class Model:
     name: str
-    role: Literal["machine", "exciter", "governor"]
+    role: Role
     parameters: tuple[str, ...]
     """In the order of a dyr record."""
     derived: tuple[str, ...]
@@ -64,14 +78,31 @@ class Model:
 
     It raises ValueError for parameters that make no sense.
     """
+    derive: Equations | None = None
+    """Sets its states' derivatives and its outputs, for every row of its table."""
+    set_emf: Equations | None = None
+    """A machine's voltage behind its admittance, from its states."""
 
     @property
     def dtype(self) -> np.dtype[np.void]:
         """A row of the model's table. Its states are x[first], x[first + 1] and so on."""
-        constants = [(name, "f8") for name in self.parameters + self.derived]
-        return np.dtype([("unit", "i8"), ("first", "i8"), *constants])
+        constants = [(name, "f8") for name in sorted(self.parameters + self.derived)]
+        return np.dtype([("unit", "u4"), ("first", "u4"), *constants])
 
 
 def require(holds: bool, rule: str) -> None:
     if not holds:
         raise ValueError(f"it needs {rule}")
+
+
+def require_field(unit: Row) -> float:
+    require(unit.field_gain > 0, "a machine with a field winding, which GENCLS has not")
+    return float(unit.field_voltage)
+
+
+def require_within(name: str, value: float, low: float, high: float) -> None:
+    if not low - LIMIT_TOLERANCE <= value <= high + LIMIT_TOLERANCE:
+        raise ValueError(
+            f"the power flow needs a {name} of {value:.4g} pu, outside the limits of "
+            f"{low:g} to {high:g}: widen them, or check the dispatch and the MVA base"
+        )

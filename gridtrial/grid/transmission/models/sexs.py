@@ -1,23 +1,22 @@
 """SEXS: a simplified exciter. A lead-lag on the voltage error, then a gain with a limited lag."""
 
-from gridtrial.core.compiled import Row, Table, inline
-from gridtrial.grid.transmission.models.base import Model, State, Terminal, require
+from gridtrial.core.compiled import Row, Table, part
+from gridtrial.grid.transmission.models.base import Model, State, Terminal, require, require_field
 from gridtrial.grid.transmission.models.blocks import lead_lag, limited_lag
 
 
 def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
     require(p.K > 0 and min(p.TA_TB, p.TB, p.TE) >= 0, "a positive K, and no negative time constant")
-    require(unit.field_voltage != 0, "a machine with a field winding, which GENCLS has not")
-    error = unit.field_voltage / p.K
+    error = require_field(unit) / p.K
     p.reference = abs(terminal.voltage) + error
     return [State("lead-lag", error, p.TB), State("field voltage", unit.field_voltage, p.TE, p.EMIN, p.EMAX)]
 
 
-@inline
+@part
 def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
     for p in table:
         unit, i = units[p.unit], p.first
-        error, dx[i] = lead_lag(p.reference - unit.voltage, x[i], p.TA_TB * p.TB, p.TB)
+        error, dx[i] = lead_lag(p.reference + unit.stabiliser - unit.voltage, x[i], p.TA_TB * p.TB, p.TB)
         unit.field_voltage, dx[i + 1] = limited_lag(p.K * error, x[i + 1], p.TE, p.EMIN, p.EMAX)
 
 
@@ -28,4 +27,5 @@ MODEL = Model(
     parameters=("TA_TB", "TB", "K", "TE", "EMIN", "EMAX"),
     derived=("reference",),
     start=start,
+    derive=derive,
 )

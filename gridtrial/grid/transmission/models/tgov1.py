@@ -1,6 +1,6 @@
 """TGOV1: a steam turbine. Droop moves a limited valve, and a lead-lag stands for the reheater."""
 
-from gridtrial.core.compiled import Row, Table, inline
+from gridtrial.core.compiled import Row, Table, part
 from gridtrial.grid.transmission.models.base import Model, State, Terminal, require
 from gridtrial.grid.transmission.models.blocks import lead_lag, limited_lag
 
@@ -11,7 +11,7 @@ def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
     return [State("valve position", power, p.T1, p.VMIN, p.VMAX), State("reheater", power, p.T3)]
 
 
-@inline
+@part
 def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
     for p in table:
         unit, i = units[p.unit], p.first
@@ -28,4 +28,5 @@ MODEL = Model(
     parameters=("R", "T1", "VMAX", "VMIN", "T2", "T3", "Dt"),
     derived=("reference",),
     start=start,
+    derive=derive,
 )

@@ -1,4 +1,4 @@
-"""PSS/E power flow data, versions 32 and 33."""
+"""PSS/E power flow data, versions 32 to 35."""
 
 import cmath
 import math
@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from gridtrial.core.errors import InputError
-from gridtrial.grid.transmission.readers.builder import Branch, Bus, Generator, Records, build_net
+from gridtrial.grid.transmission.readers.builder import PQ, Branch, Bus, Generator, Records, build_net
 from gridtrial.grid.transmission.readers.fields import Record, split_fields
 
-VERSIONS = (32, 33)
+VERSIONS = (32, 33, 34, 35)
+FIRST_STAR_BUS = 1_000_001  # PSS/E's own numbers end below it.
+_RATES = " ".join(f"RATE{number}" for number in range(1, 13))
 # The sections between transformers and switched shunts. True marks those that change the flow.
 MIDDLE_SECTIONS = {
     "area": False, "two-terminal DC": True, "VSC DC": True, "impedance correction": False,
@@ -29,8 +31,10 @@ class _Reader:
         self.lines = enumerate(text.splitlines(), start=1)
         self.ended = False
         header = self.record("IC SBASE REV XFRRAT NXFRAT BASFRQ")
-        if (version := header.integer("REV", 33)) not in VERSIONS:
-            raise header.error(f"this is PSS/E version {version}: save the case as version 32 or 33")
+        self.version = header.integer("REV", 33)
+        if self.version not in VERSIONS:
+            raise header.error(f"this is PSS/E version {self.version}: save the case as version 32 to 35")
+        self.rates = _RATES if self.version >= 34 else "RATEA RATEB RATEC"
         self.data = Records(header.number("SBASE", 100), header.number("BASFRQ", 60) or 60)
         if self.data.base_mva <= 0:
             raise header.error("SBASE should be positive")
@@ -63,14 +67,21 @@ class _Reader:
         self.read_shunts("I ID STATUS G B")
         self.read_generators()
         self.read_lines()
+        if self.version >= 34:
+            self.read_switches()
         for record in self.section("I J K CKT CW CZ CM MAG1 MAG2 NMETR NAME STAT"):
             self.read_transformer(record)
         for name, matters in MIDDLE_SECTIONS.items():
             self.skip(name, matters)
-        self.read_shunts("I MODSW ADJM STATUS VSWHI VSWLO SWREM RMPCT RMIDNT B")
+        self.read_shunts(
+            f"I {self.in_35('ID')} MODSW ADJM STATUS VSWHI VSWLO SWREM {self.in_35('NREG')} RMPCT RMIDNT B"
+        )
         for name in ("GNE", "induction machine"):
             self.skip(name, matters=True, optional=True)
         return self.data
+
+    def in_35(self, name: str) -> str:
+        return name if self.version >= 35 else ""
 
     def skip(self, name: str, matters: bool, optional: bool = False) -> None:
         try:
@@ -83,7 +94,11 @@ class _Reader:
             raise found[0].error(f"{name} data are not supported: replace them with loads or generators")
 
     def read_buses(self) -> None:
-        for record in self.section("I NAME BASKV IDE AREA ZONE OWNER VM VA"):
+        names = "I NAME BASKV IDE AREA ZONE OWNER VM VA"
+        records = list(self.section(names))
+        if self.version >= 34 and not any(record.fields[0].isdigit() for record in records):
+            records = list(self.section(names))  # Those were the solver's settings.
+        for record in records:
             if (number := record.integer("I")) in self.data.buses:
                 raise record.error(f"bus {number} is listed twice")
             self.data.buses[number] = Bus(
@@ -94,13 +109,16 @@ class _Reader:
             )
 
     def read_loads(self) -> None:
-        for record in self.section("I ID STATUS AREA ZONE PL QL IP IQ YP YQ"):
+        for record in self.section(
+            "I ID STATUS AREA ZONE PL QL IP IQ YP YQ OWNER SCALE INTRPT DGENP DGENQ DGENF"
+        ):
             bus = self.bus(record, "I")
             voltage = self.data.buses[bus].voltage_pu
             # YQ is a susceptance, and so negative for an inductive load.
             varying = record.pair("IP", "IQ") * voltage + record.pair("YP", "YQ").conjugate() * voltage**2
+            generated = record.pair("DGENP", "DGENQ") * bool(record.integer("DGENF", 0))
             if record.integer("STATUS", 1):
-                self.data.loads_mva.append((bus, record.pair("PL", "QL") + varying))
+                self.data.loads_mva.append((bus, record.pair("PL", "QL") + varying - generated))
 
     def read_shunts(self, names: str) -> None:
         for record in self.section(names):
@@ -112,7 +130,9 @@ class _Reader:
 
     def read_generators(self) -> None:
         seen = set()
-        for record in self.section("I ID PG QG QT QB VS IREG MBASE ZR ZX RT XT GTAP STAT"):
+        for record in self.section(
+            f"I ID PG QG QT QB VS IREG {self.in_35('NREG')} MBASE ZR ZX RT XT GTAP STAT"
+        ):
             bus, name = self.bus(record, "I"), record.text("ID", "1")
             if (bus, name) in seen:
                 raise record.error(f"generator {name} at bus {bus} is listed twice")
@@ -133,7 +153,9 @@ class _Reader:
             self.data.generators.append(machine)
 
     def read_lines(self) -> None:
-        for record in self.section("I J CKT R X B RATEA RATEB RATEC GI BI GJ BJ ST"):
+        for record in self.section(
+            f"I J CKT R X B {'NAME' if self.version >= 34 else ''} {self.rates} GI BI GJ BJ ST"
+        ):
             ends = self.bus(record, "I"), self.bus(record, "J")
             impedance = complex(record.number("R", 0), record.number("X"))
             charging = 0.5j * record.number("B", 0)
@@ -141,23 +163,59 @@ class _Reader:
             if record.integer("ST", 1):
                 self.data.branches.append(Branch(*ends, record.text("CKT", "1"), impedance, *shunts))
 
+    def read_switches(self) -> None:
+        for record in self.section(f"I J CKT X {_RATES} ST"):
+            ends = self.bus(record, "I"), self.bus(record, "J")
+            if record.integer("ST", 1):
+                self.data.branches.append(
+                    Branch(*ends, record.text("CKT", "1"), 1j * record.number("X", 1e-4), 0, 0)
+                )
+
     def read_transformer(self, head: Record) -> None:
-        if head.integer("K", 0):
-            raise head.error("three-winding transformers are not supported: use three with a star bus")
-        ends = self.bus(head, "I"), self.bus(head, "J")
-        series = self.record("R X SBASE")
-        first = self.record("WINDV NOMV ANG RATA RATB RATC COD CONT RMA RMI VMA VMI NTP TAB")
-        second = self.record("WINDV NOMV")
-        if first.integer("TAB", 0):
-            raise first.error("impedance correction tables are not supported: set TAB1 to 0")
-        magnetising = head.pair("MAG1", "MAG2")
-        if magnetising and head.integer("CM", 1) != 1:
-            raise head.error("magnetising data as losses (CM = 2) are not supported: save them per unit")
-        taps = [self.tap(head, winding, bus) for winding, bus in zip((first, second), ends, strict=True)]
-        ratio = cmath.rect(taps[0] / taps[1], math.radians(first.number("ANG", 0)))
-        impedance = self.leakage(head, series) * taps[1] ** 2
-        if head.integer("STAT", 1):
-            self.data.branches.append(Branch(*ends, head.text("CKT", "1"), impedance, magnetising, 0, ratio))
+        buses = [self.bus(head, name) for name in ("IJK" if head.integer("K", 0) else "IJ")]
+        series = self.record("R12 X12 SBASE12 R23 X23 SBASE23 R31 X31 SBASE31 VMSTAR ANSTAR")
+        names = f"WINDV NOMV ANG {self.rates} COD CONT {self.in_35('NODE')} RMA RMI VMA VMI NTP TAB"
+        windings = [self.record(names) for _ in buses]
+        for winding in windings:
+            if winding.integer("TAB", 0):
+                raise winding.error("impedance correction tables are not supported: set TAB to 0")
+        ratios = [
+            cmath.rect(self.tap(head, winding, bus), math.radians(winding.number("ANG", 0)))
+            for winding, bus in zip(windings, buses, strict=True)
+        ]
+        status, circuit, shunt = (
+            head.integer("STAT", 1),
+            head.text("CKT", "1"),
+            self.magnetising(head, series, windings[0]),
+        )
+        if status and len(buses) == 2:
+            impedance = self.leakage(head, series, "12") * abs(ratios[1]) ** 2
+            self.data.branches.append(
+                Branch(buses[0], buses[1], circuit, impedance, shunt, 0, ratios[0] / ratios[1])
+            )
+        elif status:
+            star = max(FIRST_STAR_BUS - 1, *self.data.buses) + 1
+            self.data.buses[star] = Bus(0, PQ, series.number("VMSTAR", 1), series.number("ANSTAR", 0))
+            z12, z23, z31 = (self.leakage(head, series, pair) for pair in ("12", "23", "31"))
+            # With each winding, the status that takes it out of service.
+            for bus, ratio, opposite, out in zip(buses, ratios, (z23, z31, z12), (4, 2, 3), strict=True):
+                if status != out:
+                    impedance = (z12 + z23 + z31) / 2 - opposite
+                    self.data.branches.append(
+                        Branch(bus, star, circuit, impedance, shunt * (out == 4), 0, ratio)
+                    )
+
+    def magnetising(self, head: Record, series: Record, winding: Record) -> complex:
+        if head.integer("CM", 1) == 1:
+            return head.pair("MAG1", "MAG2")
+        # The no-load loss in watts, and the exciting current on the winding's own base.
+        base_mva, base_kv = self.data.base_mva, self.data.buses[self.bus(head, "I")].base_kv or 1
+        loss, current = (
+            head.number("MAG1", 0) / 1e6,
+            head.number("MAG2", 0) * (series.number("SBASE12", 0) or base_mva),
+        )
+        admittance = complex(loss, -math.sqrt(max(current**2 - loss**2, 0))) / base_mva
+        return admittance * (base_kv / (winding.number("NOMV", 0) or base_kv)) ** 2
 
     def tap(self, head: Record, winding: Record, bus: int) -> float:
         """A winding's ratio, per unit of its bus's base voltage."""
@@ -173,10 +231,10 @@ class _Reader:
             raise winding.error("WINDV should be positive")
         return tap
 
-    def leakage(self, head: Record, series: Record) -> complex:
+    def leakage(self, head: Record, series: Record, pair: str) -> complex:
         """The series impedance on the system's power base."""
-        r, x = series.number("R", 0), series.number("X")
-        own_mva = series.number("SBASE", 0) or self.data.base_mva
+        r, x = series.number(f"R{pair}", 0), series.number(f"X{pair}")
+        own_mva = series.number(f"SBASE{pair}", 0) or self.data.base_mva
         code = head.integer("CZ", 1)
         if code == 3:  # Load loss in watts, and the impedance's magnitude.
             r /= 1e6 * own_mva

@@ -1,0 +1,1 @@
+"""Real captures in: from a pcap or pcapng file to tables."""

@@ -1,0 +1,62 @@
+"""The field and damper windings of the d axis, which are a machine's first two states.
+
+Names ending in 1 are transient and those ending in 2 subtransient. The stator neglects changes of
+speed, and X''q equals X''d.
+"""
+
+import cmath
+
+from gridtrial.core.compiled import Row, Table, inline
+from gridtrial.grid.transmission.models import saturation
+from gridtrial.grid.transmission.models.base import State, Terminal, require
+
+FIELDS = ("kd", "gd", *saturation.FIELDS)
+
+
+def prepare(p: Row, unit: Row, terminal: Terminal) -> complex:
+    """Returns the subtransient voltage, in the network's frame."""
+    require(min(p.Td1, p.Td2, p.H) > 0, "positive time constants and H")
+    require(0 <= p.Xl < p.X2 <= p.Xd1 <= p.Xd, "Xl < X''d <= X'd <= Xd")
+    p.kd = (p.X2 - p.Xl) / (p.Xd1 - p.Xl)
+    p.gd = (1 - p.kd) / (p.Xd1 - p.Xl)
+    saturation.fit_saturation(p, (1, p.S10), (1.2, p.S12))
+    unit.admittance, unit.inertia_s, unit.damping = (
+        1 / complex(terminal.source_impedance.real, p.X2),
+        p.H,
+        p.D,
+    )
+    unit.field_at, unit.field_gain = p.first, 1 / p.Td1
+    return complex(terminal.voltage + terminal.current / unit.admittance)
+
+
+def start(p: Row, unit: Row, terminal: Terminal, angle: float) -> tuple[list[State], complex, complex]:
+    """Returns its states, and the subtransient voltage and the current as d + jq.
+
+    It leaves out saturation.
+    """
+    to_dq = 1j * cmath.exp(-1j * angle)
+    current = terminal.current * to_dq
+    voltage = terminal.voltage * to_dq + current / unit.admittance
+    eq1 = voltage.imag + (p.Xd1 - p.X2) * current.real
+    unit.initial_angle, unit.field_voltage = angle, voltage.imag + (p.Xd - p.X2) * current.real
+    # A winding is fastest with the stator shorted.
+    states = [
+        State("E'q", eq1, p.Td1 / (1 + (p.Xd - p.Xd1) * (p.gd + p.kd**2 / p.X2))),
+        State("d damper flux", eq1 - (p.Xd1 - p.Xl) * current.real, p.Td2 * p.X2 / p.Xd1),
+    ]
+    return states, voltage, current
+
+
+@inline
+def emf(p: Row, x: Table) -> float:
+    """E''q."""
+    return float(p.kd * x[p.first] + (1 - p.kd) * x[p.first + 1])
+
+
+@inline
+def derive(p: Row, unit: Row, x: Table, dx: Table, saturated: float) -> None:
+    """The field voltage is added later, since an exciter may need the field current first."""
+    eq1, damper, i_d = x[p.first], x[p.first + 1], unit.current_dq.real
+    unit.field_current = eq1 + (p.Xd - p.Xd1) * (p.kd * i_d + p.gd * (eq1 - damper)) + saturated
+    dx[p.first] = -unit.field_current * unit.field_gain
+    dx[p.first + 1] = (eq1 - damper - (p.Xd1 - p.Xl) * i_d) / p.Td2

@@ -1,0 +1,73 @@
+"""ESST3A: a static exciter fed from the terminals' voltage and current, with an inner loop on its output."""
+
+import cmath
+import math
+
+from gridtrial.core.compiled import Row, Table, inline, part
+from gridtrial.grid.transmission.models.base import (
+    Model,
+    State,
+    Terminal,
+    require,
+    require_field,
+    require_within,
+)
+from gridtrial.grid.transmission.models.blocks import clip, lag, lead_lag, limited_lag
+
+
+def supply(p: Row, voltage: complex, current: complex, field_current: float) -> float:
+    """What the rectifier can give. The three modes of its regulation are those of IEEE Std 421.5."""
+    gain = complex(p.gain_real, p.gain_imag)
+    phasor = gain * voltage + 1j * (p.KI + gain * p.XL) * current
+    source = math.sqrt(phasor.real**2 + phasor.imag**2)
+    load = max(p.KC * field_current / source, 0.0) if source else 1.0
+    if load <= 0.433:
+        share = 1 - 0.577 * load
+    else:
+        share = math.sqrt(0.75 - load**2) if load < 0.75 else max(1.732 * (1 - load), 0.0)
+    return float(min(source * share, p.VBMAX))
+
+
+_supply = inline(supply)
+
+
+def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
+    require(
+        min(p.KA, p.KM, p.TM) > 0 and min(p.TR, p.TA, p.TB, p.TC) >= 0,
+        "a positive KA, KM and TM, and no negative time constant",
+    )
+    gain = cmath.rect(p.KP, math.radians(p.THETAP))
+    p.gain_real, p.gain_imag = gain.real, gain.imag
+    field, voltage = require_field(unit), abs(terminal.voltage)
+    available = supply(p, terminal.voltage, terminal.current, field)
+    require(available > 0, "a rectifier that can carry the field current")
+    regulator = field / available / p.KM + min(p.KG * field, p.VGMAX)
+    require_within("voltage error", regulator / p.KA, p.VIMIN, p.VIMAX)
+    p.reference = voltage + regulator / p.KA
+    return [
+        State("sensed voltage", voltage, p.TR),
+        State("lead-lag", regulator / p.KA, p.TB),
+        State("regulator output", regulator, p.TA, p.VRMIN, p.VRMAX),
+        State("inner loop output", field / available, p.TM / (1 + p.KM * p.KG * available), p.VMMIN, p.VMMAX),
+    ]
+
+
+@part
+def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
+    for p in table:
+        unit, i = units[p.unit], p.first
+        sensed, dx[i] = lag(unit.voltage, x[i], p.TR)
+        error, dx[i + 1] = lead_lag(
+            clip(p.reference + unit.stabiliser - sensed, p.VIMIN, p.VIMAX), x[i + 1], p.TC, p.TB
+        )
+        regulator, dx[i + 2] = limited_lag(p.KA * error, x[i + 2], p.TA, p.VRMIN, p.VRMAX)
+        unit.field_voltage = x[i + 3] * _supply(p, unit.voltage_dq, unit.current_dq, unit.field_current)
+        inner = p.KM * (regulator - min(p.KG * unit.field_voltage, p.VGMAX))
+        dx[i + 3] = limited_lag(inner, x[i + 3], p.TM, p.VMMIN, p.VMMAX)[1]
+
+
+PARAMETERS = (
+    "TR", "VIMAX", "VIMIN", "KM", "TC", "TB", "KA", "TA", "VRMAX", "VRMIN", "KG", "KP", "KI", "VBMAX", "KC",
+    "XL", "VGMAX", "THETAP", "TM", "VMMAX", "VMMIN",
+)  # fmt: skip
+MODEL = Model("ESST3A", "exciter", PARAMETERS, ("reference", "gain_real", "gain_imag"), start, derive)

@@ -1,0 +1,39 @@
+"""HYGOV: a hydro turbine with an inelastic water column, and a governor with temporary droop."""
+
+from gridtrial.core.compiled import Row, Table, part
+from gridtrial.grid.transmission.models.base import Model, State, Terminal, require
+from gridtrial.grid.transmission.models.blocks import clip, lag, limited_rate
+
+LEAST_GATE = 0.02  # The head is the square of flow over gate, so a shut gate has none.
+
+
+def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
+    require(
+        min(p.r, p.Tr, p.Tf, p.TW, p.At, p.VELM) > 0 and p.Tg >= 0, "a positive r, Tr, Tf, TW, At and VELM"
+    )
+    gate = unit.mechanical_power / p.At + p.qNL
+    require(gate >= LEAST_GATE, f"a gate that is open by {LEAST_GATE} or more")
+    p.reference = p.R * gate
+    return [
+        State("speed error", 0, p.Tf / (1 + p.R / p.r)),
+        State("desired gate", gate, 0, p.GMIN, p.GMAX),
+        State("gate", gate, p.Tg),
+        State("flow", gate, p.TW * max(p.GMIN, LEAST_GATE) / 2),
+    ]
+
+
+@part
+def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
+    for p in table:
+        unit, i = units[p.unit], p.first
+        slip, desired, flow = unit.speed - 1, x[i + 1], x[i + 3]
+        error, dx[i] = lag(p.reference - slip - p.R * desired, x[i], p.Tf)
+        dx[i + 1] = limited_rate(clip((dx[i] + error / p.Tr) / p.r, -p.VELM, p.VELM), desired, p.GMIN, p.GMAX)
+        gate, dx[i + 2] = lag(desired, x[i + 2], p.Tg)
+        head = (flow / max(gate, LEAST_GATE)) ** 2
+        dx[i + 3] = (1 - head) / p.TW
+        unit.mechanical_power = p.At * head * (flow - p.qNL) - p.Dturb * gate * slip
+
+
+PARAMETERS = ("R", "r", "Tr", "Tf", "Tg", "VELM", "GMAX", "GMIN", "TW", "At", "Dturb", "qNL")
+MODEL = Model("HYGOV", "governor", PARAMETERS, ("reference",), start, derive)

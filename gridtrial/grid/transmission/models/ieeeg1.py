@@ -1,0 +1,41 @@
+"""IEEEG1: a steam turbine with a rate-limited valve and four stages, on one shaft."""
+
+from gridtrial.core.compiled import Row, Table, part
+from gridtrial.grid.transmission.models.base import Model, State, Terminal, require
+from gridtrial.grid.transmission.models.blocks import clip, lag, lead_lag, limited_rate
+
+
+def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
+    require(p.JBUS == 0, "a JBUS of 0: cross-compound units are not supported")
+    lags_s, total = (p.T4, p.T5, p.T6, p.T7), p.K1 + p.K3 + p.K5 + p.K7
+    require(
+        min(p.T3, total) > 0 and min(p.T1, p.T2, *lags_s) >= 0,
+        "a positive T3 and K1 + K3 + K5 + K7, and no negative time constant",
+    )
+    require(p.UC <= 0 <= p.UO, "UC <= 0 <= UO")
+    p.reference = valve = unit.mechanical_power / total
+    stages = [State(f"stage {number}", valve, lag_s) for number, lag_s in enumerate(lags_s, start=1)]
+    return [State("lead-lag", 0, p.T1), State("valve position", valve, p.T3, p.PMIN, p.PMAX), *stages]
+
+
+@part
+def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
+    for p in table:
+        unit, i = units[p.unit], p.first
+        droop, dx[i] = lead_lag(p.K * (unit.speed - 1), x[i], p.T2, p.T1)
+        valve = x[i + 1]
+        dx[i + 1] = limited_rate(
+            clip((p.reference - droop - valve) / p.T3, p.UC, p.UO), valve, p.PMIN, p.PMAX
+        )
+        chest, dx[i + 2] = lag(valve, x[i + 2], p.T4)
+        reheater, dx[i + 3] = lag(chest, x[i + 3], p.T5)
+        crossover, dx[i + 4] = lag(reheater, x[i + 4], p.T6)
+        last, dx[i + 5] = lag(crossover, x[i + 5], p.T7)
+        unit.mechanical_power = p.K1 * chest + p.K3 * reheater + p.K5 * crossover + p.K7 * last
+
+
+PARAMETERS = (
+    "JBUS", "M", "K", "T1", "T2", "T3", "UO", "UC", "PMAX", "PMIN",
+    "T4", "K1", "K2", "T5", "K3", "K4", "T6", "K5", "K6", "T7", "K7", "K8",
+)  # fmt: skip
+MODEL = Model("IEEEG1", "governor", PARAMETERS, ("reference",), start, derive)
