@@ -17,12 +17,14 @@ def simulate(
     """
     andes.config_logger(stream_level=50)
     system = andes.load(str(raw), addfile=str(dyr), setup=False, no_output=True, default_config=True)
+    system.Toggle.u.v = [0] * system.Toggle.n  # Some of its own dyr files hold events.
     machines = [(model, index) for model in (system.GENROU, system.GENCLS) for index in range(model.n)]
     for event in events:
         _add_event(system, machines, event)
     for model in (system.GENROU, system.GENCLS):
         model.fn.v = [nominal_hz] * model.n  # It would otherwise take 60 Hz, whatever the raw file says.
     system.setup()
+    _rebase(system)
     for side in "pq":
         for share, letter in (("power", side), ("current", "i"), ("impedance", "z")):
             setattr(system.PQ.config, f"{side}2{letter}", loads[side].get(share, 0))
@@ -51,6 +53,15 @@ def simulate(
     return pd.DataFrame({"time": times_s} | table), wall_s
 
 
+def _rebase(system):
+    """ANDES takes these on the system base. The standard has them on the machine's."""
+    if (steam := system.IEEEG1).n:
+        steam.UO.v *= steam.K.pu_coeff
+        steam.UC.v *= steam.K.pu_coeff
+    if (hydro := system.HYGOV).n:
+        hydro.Tw.v /= hydro.qNL.pu_coeff
+
+
 def _add_event(system, machines, event):
     at = event["at"]
     match event["do"]:
@@ -59,10 +70,9 @@ def _add_event(system, machines, event):
             system.add("Toggle", {"model": "SynGen", "dev": model.idx.v[index], "t": at})
         case "trip_line":
             ends = [{a, b} for a, b in zip(system.Line.bus1.v, system.Line.bus2.v, strict=True)]
-            system.add(
-                "Toggle",
-                {"model": "Line", "dev": system.Line.idx.v[ends.index(set(event["buses"]))], "t": at},
-            )
+            parallel = [number for number, each in enumerate(ends) if each == set(event["buses"])]
+            line = system.Line.idx.v[parallel[event.get("circuit", 1) - 1]]
+            system.add("Toggle", {"model": "Line", "dev": line, "t": at})
         case "fault":
             system.add(
                 "Fault", {"bus": event["bus"], "tf": at, "tc": event["until"], "xf": event["x_pu"], "rf": 0}

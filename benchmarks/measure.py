@@ -1,10 +1,11 @@
 """How the benchmarks measure."""
 
+import os
 import statistics
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -14,6 +15,22 @@ MEASURE = """import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+@contextmanager
+def quiet():
+    """The peers print from compiled code."""
+    sys.stdout.flush()
+    saved = [os.dup(1), os.dup(2)]
+    with Path(os.devnull).open("w") as sink:
+        for stream in (1, 2):
+            os.dup2(sink.fileno(), stream)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            for stream, original in enumerate(saved, start=1):
+                os.dup2(original, stream)
 
 
 def median(measure, repeats=5):

@@ -8,16 +8,17 @@ import platform
 import sys
 import tempfile
 import time
-from contextlib import chdir, contextmanager
-from pathlib import Path
+from contextlib import chdir
 
 import andes_peer
+import captures
 import dpsim_peer
 import feeder
+import large
 import splitnn
 import studies
 import tsne
-from measure import median, run_command
+from measure import median, quiet, run_command
 
 import gridtrial
 from gridtrial.core.clock import Clock, ns
@@ -31,22 +32,6 @@ DURATION_S, STEP_S = 300, 1 / 120
 IMPEDANCE = {"p": {"impedance": 1}, "q": {"impedance": 1}}
 DEFAULT_LOADS = {"p": {"current": 1}, "q": {"impedance": 1}}
 NS3_PACKETS_PER_S = 153_000  # ns-3.37 on this topology at its fastest, measured apart from this run.
-
-
-@contextmanager
-def quiet():
-    """The peers print from compiled code."""
-    sys.stdout.flush()
-    saved = [os.dup(1), os.dup(2)]
-    with Path(os.devnull).open("w") as sink:
-        for stream in (1, 2):
-            os.dup2(sink.fileno(), stream)
-        try:
-            yield
-        finally:
-            sys.stdout.flush()
-            for stream, original in enumerate(saved, start=1):
-                os.dup2(original, stream)
 
 
 def solver_rows():
@@ -131,6 +116,8 @@ GROUPS = {
     "flood": flood_rows,
     "command": command_rows,
     "feeder": feeder.rows,
+    "large": large.rows,
+    "captures": captures.rows,
     "studies": studies.rows,
     "tsne": tsne.rows,
     "splitnn": splitnn.rows,

@@ -127,7 +127,7 @@ def test_transformer_data_in_other_units_give_the_same_flow(files):
     [
         ("125.000", "12x", "case.raw:14: PL should be a number, and is '12X'"),
         ("    4,    5,'1 '", "    4,   55,'1 '", "case.raw:23: J is bus 55"),
-        (", 33, 0, 1, 60.00", ", 35, 0, 1, 60.00", "case.raw:1: this is PSS/E version 35"),
+        (", 33, 0, 1, 60.00", ", 36, 0, 1, 60.00", "case.raw:1: this is PSS/E version 36"),
         ("125.000", "12500", "the power flow does not converge"),
         ("0 / END OF FACTS", "'SVC',5\n0 / END OF FACTS", "FACTS data are not supported"),
         ("16.5000,3", "16.5000,2", "no swing bus"),
@@ -163,3 +163,55 @@ def test_a_damaged_raw_file_is_read_or_refused_and_never_crashes(start, length, 
 def test_matpowers_own_case_runs_with_another_projects_machine_data(run, shared):
     files = {"case": shared / "cases" / "case9.m", "dynamics": shared / "cases" / "case9_GENROU.dyr"}
     assert abs(run(grid(**files)).transmission.f_coi_hz - 60).max() < 1e-6
+
+
+def test_matpowers_39_bus_case_starts_steady_with_typical_machines(run, shared):
+    theirs = run(grid(case=shared / "cases" / "case39.m", typical_machines=True)).transmission
+    ours = run(grid(case="ieee39", typical_machines=True)).transmission
+    assert abs(theirs.f_coi_hz - 60).max() < 1e-6
+    np.testing.assert_allclose(ours.filter(like="v_bus"), theirs.filter(like="v_bus"), atol=1e-5)
+
+
+def two_buses(version, transformer, third=""):
+    """A generator at bus 1, and a load at bus 2, in one version's layout."""
+    new, newest = version >= 34, version >= 35
+    sections = [
+        f"1,'',20,3\n2,'',100,1\n{third}",
+        "2,'1',1,1,1,80,30\n",
+        "",
+        f"1,'1',80,0,999,-999,1.02,0,{'0,' * newest}200,0,0.3,0,0,1,1\n",
+        "",
+        *[""] * new,
+        transformer.replace("RATES", "0," * (12 if new else 3)).replace("NODE", "0," * newest),
+        *[""] * 10,
+        f"2,{'1,' * newest}0,0,1,1.1,0.9,0,{'0,' * newest}100,'',15\n",
+    ]
+    head = "@!IC,SBASE,REV\n" * new + f"0,100,{version},0,1,60\n\n\n" + "GENERAL, THRSHZ=0.0001\n0\n" * new
+    return head + "".join(f"{each}0 / next\n" for each in sections) + "Q\n"
+
+
+WINDING = "{},0,0,RATES0,0,NODE1.1,0.9,1.1,0.9,33,0\n"
+TWO_WINDINGS = "1,2,0,'1',1,1,1,0,0,2,'',1\n0.01,0.1,100\n" + WINDING.format(0.98) + "1,0\n"
+CLASSICAL = "1 'GENCLS' 1 5 0 /"
+
+
+@pytest.mark.parametrize("version", [32, 33, 34, 35])
+def test_each_version_of_raw_gives_the_flow_that_ohms_law_does(files, version):
+    case = load_case(**files(two_buses(version, TWO_WINDINGS), CLASSICAL))
+    first, second = case.tables["nodes"]["voltage"][case.buses["node"]]
+    arriving = second * np.conj((first / 0.98 - second) / (0.01 + 0.1j))
+    assert abs(first) == pytest.approx(1.02) and case.generators["mva"] == 200
+    assert arriving == pytest.approx(0.8 + 0.3j - 0.15j * abs(second) ** 2, abs=1e-6)
+
+
+def test_a_three_winding_transformer_with_an_idle_third_winding_is_a_two_winding_one(files):
+    three = "1,2,3,'1',1,1,1,0,0,2,'',1\n0.01,0.1,100,0.02,0.3,100,0.02,0.25,100,1,0\n"
+    three += "".join(WINDING.format(tap) for tap in (0.98, 1, 1))
+    case = load_case(**files(two_buses(35, three, "3,'',10,1\n"), CLASSICAL))
+    expected = voltages(load_case(**files(two_buses(35, TWO_WINDINGS), CLASSICAL)))
+    np.testing.assert_allclose(voltages(case)[:2], expected, atol=1e-7)
+
+
+def test_every_unknown_model_is_listed(files):
+    text = problems(grid(**files(dynamics=DYR.replace("2 'SEXS'", "2 'EXAC4'").replace("TGOV1", "GAST"))))
+    assert "'EXAC4' is not supported" in text and text.count("'GAST' is not supported") == 1

@@ -147,7 +147,8 @@ def test_an_entry_point_controls_an_inverter_and_its_error_names_its_line(run, t
             kw: float
 
             def start(self, host):
-                host.read_inverter("inverter_675", lambda got: host.set_power("inverter_675", got["soc"] * 1000 / self.kw))
+                name = "inverter_675"
+                host.read_inverter(name, lambda got: host.set_power(name, got["soc"] * 1000 / self.kw))
     """
     (tmp_path / "own_package.py").write_text(textwrap.dedent(code))
     (about := tmp_path / "own_package-1.dist-info").mkdir()
@@ -165,5 +166,5 @@ def test_an_entry_point_controls_an_inverter_and_its_error_names_its_line(run, t
     assert run("voltwatt-baseline", changes, allow_code=True).feeder.bess_675_kw.iloc[-1] == pytest.approx(
         100
     )
-    with pytest.raises(gridtrial.RunError, match=r"ZeroDivisionError.*own_package.py:8"):
+    with pytest.raises(gridtrial.RunError, match=r"ZeroDivisionError.*own_package.py:9"):
         run("voltwatt-baseline", changes | {"devices.controller.settings.kw": 0}, allow_code=True)

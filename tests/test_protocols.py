@@ -1,20 +1,13 @@
-"""The codecs, against the standards' examples, tshark and real captures."""
+"""The codecs, against the standards' examples and with split, joined and damaged bytes."""
 
-import shutil
-import struct
-import subprocess
 from contextlib import suppress
 
 import pytest
-from conftest import SHORT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridtrial.network.simulator import Simulator
 from gridtrial.protocols import c37118, dnp3, dnp3_link, modbus
 from gridtrial.protocols.framing import FrameError
-
-needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
 
 names = st.text("ABCxyz_09", max_size=16)
 stations = st.builds(
@@ -39,19 +32,6 @@ frames = st.builds(
     st.integers(0, 2**24 - 1),
     st.binary(),
 )
-
-
-def tshark(path, *fields, options=()):
-    command = [
-        "tshark",
-        "-r",
-        path,
-        *options,
-        "-T",
-        "fields",
-        *(word for field in fields for word in ("-e", field)),
-    ]
-    return [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
 
 
 def test_the_c37118_standards_example_data_frame_decodes():
@@ -121,94 +101,6 @@ def test_dnp3_controls_round_trip_and_junk_is_refused(controls, junk):
         dnp3.decode_controls(dnp3.decode(junk).objects)
 
 
-@pytest.fixture
-def capture(monkeypatch, tmp_path):
-    """Writes a pcap of what the devices have sent."""
-    sent, send = [], Simulator.send
-
-    def spy(self, channel, payload, *rest):
-        sent.append((channel.address, getattr(payload, "data", payload)))
-        send(self, channel, payload, *rest)
-
-    def capture(keep, option):
-        payloads = [data for address, data in sent if isinstance(data, bytes) and data and keep(address)]
-        dump = "".join(f"000000 {data.hex(' ')}\n" for data in payloads)
-        subprocess.run(
-            ["text2pcap", "-q", *option, "-", tmp_path / "out.pcap"], input=dump, text=True, check=True
-        )
-        return tmp_path / "out.pcap"
-
-    monkeypatch.setattr(Simulator, "send", spy)
-    return capture
-
-
-@needs_tshark
-def test_tshark_reads_what_the_pmus_the_sps_and_the_relays_send(run, capture):
-    dataset = run("sps-baseline", SHORT).dataset
-
-    pmu = capture(lambda address: address.source == "pmu_5", ["-u", "49152,4713"])
-    rows = tshark(pmu, "synphasor.frtype", "synphasor.checksum.status", "_ws.malformed")
-    assert [(int(kind, 0), status, bad) for kind, status, bad in rows] == [(3, "1", "")] + [
-        (0, "1", "")
-    ] * 360
-    text = subprocess.check_output(["tshark", "-r", pmu, "-V", "-Y", "frame.number==2"], text=True)
-    assert (
-        f"{dataset.phys_bus5_vb_mag_v[0]:.3f}V" in text and f"{dataset.phys_bus5_ic_ang_deg[0]:.3f}°" in text
-    )
-
-    relay = capture(lambda address: "relay_a" in address, ["-T", "49152,20000"])
-    fields = "dnp3.al.func", "dnp3.al.obj", "dnp3.ctl.trip", "dnp3.al.ctrlstatus", "_ws.expert"
-    assert tshark(relay, *fields) == [["5", "0x0c01", "2", "0", ""], ["129", "0x0c01", "2", "0", ""]]
-
-
-@needs_tshark
-def test_a_real_pmus_stream_decodes(shared):
-    payloads = tshark(
-        shared / "captures" / "C37.118_1PMU_UDP.pcap", "udp.payload", options=["-Y", "synphasor"]
-    )
-    decoded = [c37118.decode(bytes.fromhex(payload)) for (payload,) in payloads]
-    configuration = next(
-        c37118.Configuration.from_body(f.body) for f in decoded if f.kind == c37118.Kind.CONFIGURATION_2
-    )
-    layout = c37118.DataLayout(configuration)
-    assert configuration.stations[0].nominal_hz == 50
-    assert len([layout.unpack(frame.body) for frame in decoded if frame.kind == c37118.Kind.DATA]) == 356
-
-
-@needs_tshark
-def test_a_real_select_and_operate_decode(shared):
-    payloads = tshark(shared / "captures" / "dnp3_select_operate.pcap", "tcp.payload", options=["-Y", "dnp3"])
-    fragments = dnp3_link.Reader().feed(bytes.fromhex("".join(payload for (payload,) in payloads)))
-    messages = [dnp3.decode(fragment.data) for fragment in fragments]
-    assert [message.function for message in messages] == [3, 0x81, 4, 0x81]
-    assert all(len(dnp3.decode_controls(message.objects)) == 1 for message in messages)
-
-
-@needs_tshark
-def test_tshark_reads_what_the_controller_and_the_inverters_send(run, capture):
-    row = run("voltwatt-baseline", {"duration": 20}).dataset.iloc[1]
-    fields = (
-        "modbus.func_code",
-        "modbus.reference_num",
-        "modbus.word_cnt",
-        "_ws.expert",
-        "modbus.regval_uint16",
-    )
-    requests = capture(lambda address: address.destination == "site_675", ["-T", "49152,502"])
-    poll, write = tshark(requests, *fields)[:2]
-    reply, echo = tshark(capture(lambda address: address.source == "site_675", ["-T", "502,49152"]), *fields)[
-        :2
-    ]
-    assert [poll[:4], write[:4], echo[:4]] == [
-        ["4", "0", "6", ""],
-        ["16", "0", "2", ""],
-        ["16", "0", "2", ""],
-    ]
-    words = [int(word) for message in (reply, write) for word in message[-1].split(",")[:2]]
-    recorded = row.cyber_inverter_675_voltage_pu, row.cyber_inverter_675_set_point_kw
-    assert struct.unpack(">ff", struct.pack(">4H", *words)) == pytest.approx(recorded)
-
-
 @given(
     st.lists(
         st.builds(
@@ -231,4 +123,23 @@ def test_modbus_messages_survive_any_splitting_of_the_stream(messages, size):
 def test_the_modbus_reader_counts_junk_and_finds_the_next_message():
     reader = modbus.Reader()
     assert reader.feed(b"\xff" * 9 + modbus.encode(0x1234, 1, 4, b"body")) == [(0x1234, 1, 4, b"body")]
+    assert reader.bad_frames == 1
+
+
+@given(st.lists(frames, max_size=5), st.integers(1, 100))
+def test_c37118_frames_survive_any_splitting_of_the_stream(sent, size):
+    stream, reader = b"".join(c37118.encode(*frame) for frame in sent), c37118.Reader()
+    assert [
+        frame for at in range(0, len(stream), size) for frame in reader.feed(stream[at : at + size])
+    ] == sent
+    assert reader.bad_frames == 0
+
+
+@given(st.integers(0, 35), st.integers(0, 7), st.booleans())
+def test_the_c37118_reader_counts_a_corrupt_or_cut_frame_and_finds_the_next(at, bit, cut):
+    good, reader = c37118.Frame(0, 7, 1, 2, bytes(20)), c37118.Reader()
+    bad = bytearray(c37118.encode(*good))
+    bad[at] ^= 1 << bit
+    stream = bytes(bad[: at + 1] if cut else bad) + c37118.encode(*good)
+    assert reader.feed(stream) + reader.feed(b"", whole=True) == [good]
     assert reader.bad_frames == 1

@@ -1,4 +1,4 @@
-# mixed.csv holds ANDES 2.0.0's answer at a step of 1/600 s. benchmarks/make_reference.py writes it.
+# For each dyr file, the csv beside it has ANDES 2.0.0's answer, from benchmarks/make_reference.py.
 duration: 8
 transmission:
   case: mixed.raw

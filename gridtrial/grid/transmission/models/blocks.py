@@ -1,4 +1,8 @@
-"""Transfer function blocks. Each returns its output and the derivative of its state."""
+"""Transfer function blocks. Each returns its output and the derivative of its state.
+
+The integrator holds each state within its limits, which makes them non-windup. A derivative is not zeroed
+at a limit: the next Runge-Kutta stage would then fall back to the step's start, and lose half of the step.
+"""
 
 from gridtrial.core.compiled import inline
 
@@ -8,8 +12,7 @@ def limited_lag(signal: float, state: float, lag_s: float, low: float, high: flo
     """1 / (1 + s lag), with non-windup limits. Give the state the same limits."""
     if lag_s == 0:
         return min(max(signal, low), high), 0.0
-    held = (state >= high and signal > state) or (state <= low and signal < state)
-    return state, 0.0 if held else (signal - state) / lag_s
+    return state, (signal - state) / lag_s
 
 
 @inline
@@ -36,12 +39,6 @@ def washout(signal: float, state: float, gain_s: float, lag_s: float) -> tuple[f
 @inline
 def clip(signal: float, low: float, high: float) -> float:
     return min(max(signal, low), high)
-
-
-@inline
-def limited_rate(rate: float, state: float, low: float, high: float) -> float:
-    """Of an integrator with non-windup limits. Give the state the same limits."""
-    return 0.0 if (state >= high and rate > 0) or (state <= low and rate < 0) else rate
 
 
 @inline

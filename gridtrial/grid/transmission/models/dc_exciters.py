@@ -72,7 +72,7 @@ def _model(name: str, bus_fed: bool, on_shaft: bool = False, leads: bool = True)
 
 MODELS = (
     _model("IEEET1", bus_fed=False, leads=False),
-    _model("IEEEX1", bus_fed=True),
+    _model("IEEEX1", bus_fed=False),
     _model("EXDC2", bus_fed=False, on_shaft=True),
     _model("ESDC2A", bus_fed=True),
 )

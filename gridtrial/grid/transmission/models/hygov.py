@@ -2,7 +2,7 @@
 
 from gridtrial.core.compiled import Row, Table, part
 from gridtrial.grid.transmission.models.base import Model, State, Terminal, require
-from gridtrial.grid.transmission.models.blocks import clip, lag, limited_rate
+from gridtrial.grid.transmission.models.blocks import clip, lag
 
 LEAST_GATE = 0.02  # The head is the square of flow over gate, so a shut gate has none.
 
@@ -28,7 +28,7 @@ def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
         unit, i = units[p.unit], p.first
         slip, desired, flow = unit.speed - 1, x[i + 1], x[i + 3]
         error, dx[i] = lag(p.reference - slip - p.R * desired, x[i], p.Tf)
-        dx[i + 1] = limited_rate(clip((dx[i] + error / p.Tr) / p.r, -p.VELM, p.VELM), desired, p.GMIN, p.GMAX)
+        dx[i + 1] = clip((dx[i] + error / p.Tr) / p.r, -p.VELM, p.VELM)
         gate, dx[i + 2] = lag(desired, x[i + 2], p.Tg)
         head = (flow / max(gate, LEAST_GATE)) ** 2
         dx[i + 3] = (1 - head) / p.TW

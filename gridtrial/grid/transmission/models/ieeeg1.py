@@ -2,7 +2,7 @@
 
 from gridtrial.core.compiled import Row, Table, part
 from gridtrial.grid.transmission.models.base import Model, State, Terminal, require
-from gridtrial.grid.transmission.models.blocks import clip, lag, lead_lag, limited_rate
+from gridtrial.grid.transmission.models.blocks import clip, lag, lead_lag
 
 
 def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
@@ -24,9 +24,7 @@ def derive(table: Table, units: Table, x: Table, dx: Table) -> None:
         unit, i = units[p.unit], p.first
         droop, dx[i] = lead_lag(p.K * (unit.speed - 1), x[i], p.T2, p.T1)
         valve = x[i + 1]
-        dx[i + 1] = limited_rate(
-            clip((p.reference - droop - valve) / p.T3, p.UC, p.UO), valve, p.PMIN, p.PMAX
-        )
+        dx[i + 1] = clip((p.reference - droop - valve) / p.T3, p.UC, p.UO)
         chest, dx[i + 2] = lag(valve, x[i + 2], p.T4)
         reheater, dx[i + 3] = lag(chest, x[i + 3], p.T5)
         crossover, dx[i + 4] = lag(reheater, x[i + 4], p.T6)

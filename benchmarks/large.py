@@ -1,0 +1,60 @@
+"""Large cases and networks."""
+
+import time
+from pathlib import Path
+
+import andes
+import andes_peer
+import pandapower
+import pandapower.networks
+import yaml
+from measure import median, quiet, run_command
+
+from gridtrial.core.clock import ns
+from gridtrial.grid.transmission.loading import load_case
+from gridtrial.grid.transmission.settings import Transmission
+from gridtrial.grid.transmission.solver import Solver
+
+LOADS = {"p": {"current": 1}, "q": {"impedance": 1}}
+WECC = [Path(andes.__file__).parent / "cases" / "wecc" / name for name in ("wecc.raw", "wecc_full.dyr")]
+
+
+def rows():
+    yield _wecc()
+    pandapower.to_json(net := pandapower.networks.GBnetwork(), "gb.json")
+    grid = {"case": "gb.json", "typical_machines": True}
+    largest = int(net.bus.name[net.gen.bus[net.gen.p_mw.idxmax()]])
+    trip = {"trip": {"at": 1, "do": "trip_generator", "bus": largest}}
+    wall_s, peak_mb = _command({"duration": 60, "transmission": grid, "events": trip})
+    yield f"{len(net.bus):,} buses, 60 s", f"{wall_s:.1f} s", "real time", 60 / wall_s, 5
+    yield "Its memory", f"{peak_mb:.0f} MB", "limit 1000 MB", 1000 / peak_mb, 1
+
+    # 100 PMUs and 147 relays, each with a host and a substation's router, and the three central nodes.
+    loaded = sorted({int(net.bus.name[bus]) for bus in net.load.bus[net.load.p_mw > 0]})
+    layout = {"pmus": loaded[:100], "relays": loaded[100:249]}
+    wall_s, _ = _command({"duration": 60, "transmission": grid, "layout": layout, "events": trip})
+    yield "The same with 100 PMUs on 501 nodes", f"{wall_s:.1f} s", "real time", 60 / wall_s, 1
+
+
+def _command(scenario):
+    Path("large.yaml").write_text(yaml.safe_dump(scenario))
+    results = [run_command("run", "large.yaml", "--out", "large", "--overwrite") for _ in range(4)]
+    return sorted(results[1:])[1]
+
+
+def _wecc():
+    case, duration_s = load_case(*map(str, WECC)), 20
+
+    def ours():
+        solver = Solver(case, Transmission(case="wecc", loads=LOADS, protection=False), [])
+        started = time.perf_counter()
+        solver.advance(ns(1))
+        solver.trip_generator(case.generator_labels.index("8"), "trip")
+        solver.advance(ns(duration_s))
+        return time.perf_counter() - started
+
+    with quiet():
+        trip = [{"at": 1, "do": "trip_generator", "bus": 8}]
+        peer_s = andes_peer.simulate(*WECC, trip, duration_s, 1 / 120, LOADS)[1]
+    our_s = median(ours)
+    return "Solver, 179-bus", f"{1e3 * our_s:.0f} ms", f"ANDES {peer_s:.1f} s", peer_s / our_s, 200

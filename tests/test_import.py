@@ -1,0 +1,170 @@
+"""Importing captures, against tshark and against the runs that wrote them."""
+
+import gzip
+import re
+import struct
+import subprocess
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import COMMAND, DATA, SHORT_FLOOD, needs_tshark, tshark
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import gridtrial
+from gridtrial.protocols import c37118, pcapng
+from gridtrial.protocols.internet import TCP, UDP, Framer
+
+START_S = 1_700_000_000
+
+
+def capture(payloads, protocol=UDP, order=None):
+    """A pcapng file in which one PMU sends these."""
+    framer, ends = (
+        Framer("10.0.0.1", "10.0.0.2", protocol, (4712, 50000)),
+        np.cumsum([0, *map(len, payloads)]),
+    )
+    frames = [
+        framer.datagram(data) if protocol == UDP else framer.segment(0x10, 2**32 - 99 + int(at), 1, data)
+        for at, data in zip(ends, payloads, strict=False)
+    ]
+    order = range(len(frames)) if order is None else order
+    blocks = [
+        pcapng.packet_block(0, START_S * 10**9 + 10**6 * turn, frames[n]) for turn, n in enumerate(order)
+    ]
+    return pcapng.file_head(["tap"], {}) + b"".join(blocks)
+
+
+def stream(form=c37118.FLOAT_POLAR, nominal_hz=60, count=20):
+    """Frames of 100 V and more at 30 degrees, 0.02 Hz under nominal."""
+    station = c37118.Station("Unit A", 7, (c37118.Phasor("VA", False, 500),), nominal_hz, form)
+    configuration = c37118.Configuration((station,), 25)
+    frames = [c37118.encode(c37118.Kind.CONFIGURATION_2, 7, START_S, 0, configuration.to_body())]
+    for number in range(count):
+        volts, angle = 100 + number, np.pi / 6
+        pair = [volts, angle] if form & c37118.POLAR else [volts * np.cos(angle), volts * np.sin(angle)]
+        if not form & c37118.FLOAT_PHASORS:
+            pair = [round(pair[0] / 0.005), round(pair[1] / (1e-4 if form & c37118.POLAR else 0.005))]
+        frequency = nominal_hz - 0.02 if form & c37118.FLOAT_FREQUENCY else -20
+        body = c37118.DataLayout(configuration).pack([0, *pair, frequency, 0])
+        frames.append(c37118.encode(0, 7, START_S + number // 25, number % 25 * 40_000, body))
+    return frames
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(data, name="in.pcapng"):
+        if isinstance(data, bytes):
+            (tmp_path / name).write_bytes(data)
+        path, out = tmp_path / name if isinstance(data, bytes) else data, tmp_path / "out"
+        summary = gridtrial.import_capture(path, out=out, overwrite=True)
+        return summary, pd.read_parquet(out / ("dataset.parquet" if summary["rows"] else "messages.parquet"))
+
+    return load
+
+
+@pytest.mark.parametrize("nominal_hz", [50, 60])
+@pytest.mark.parametrize("form", [0, 1, 2, 3, 8, 15])
+def test_each_format_gives_volts_degrees_and_hertz(load, form, nominal_hz):
+    summary, table = load(capture(stream(form, nominal_hz)))
+    assert summary["data_frames"] == 20 and table.time_s.tolist() == pytest.approx(np.arange(20) / 25)
+    np.testing.assert_allclose(table.phys_unit_a_va_mag_v, 100 + np.arange(20), atol=0.005)
+    np.testing.assert_allclose(table.phys_unit_a_va_ang_deg, 30, atol=0.005)
+    np.testing.assert_allclose(table.phys_unit_a_frequency_hz, nominal_hz - 0.02, atol=1e-5)
+
+
+@given(st.integers(20, 200), st.randoms(use_true_random=False))
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_tcp_segments_may_be_split_repeated_and_out_of_order(load, size, random):
+    data = b"".join(stream())
+    pieces = [data[at : at + size] for at in range(0, len(data), size)]
+    later = [*range(1, len(pieces)), *random.sample(range(len(pieces)), 2)]
+    random.shuffle(later)
+    summary, table = load(capture(pieces, TCP, [0, *later]))
+    assert (summary["data_frames"], summary["bad_frames"]) == (20, 0)
+    assert table.phys_unit_a_va_mag_v.tolist() == list(range(100, 120))
+
+
+def test_bad_frames_are_counted_and_frames_before_the_configuration_are_kept(load):
+    configuration, *frames = stream()
+    frames[5] = frames[5][:-1] + bytes([frames[5][-1] ^ 1])
+    summary, table = load(gzip.compress(capture([*frames, configuration])), "in.pcapng.gz")
+    assert (summary["data_frames"], summary["bad_frames"]) == (19, 1)
+    assert 105 not in table.phys_unit_a_va_mag_v.tolist()
+
+
+def test_a_file_that_is_cut_short_gives_its_first_part_and_says_so(load):
+    summary, _ = load(capture(stream())[:-10])
+    assert summary["data_frames"] == 19 and "Only the first part" in summary["notes"][0]
+
+
+@given(st.lists(st.tuples(st.integers(0, 900), st.binary(max_size=4), st.integers(0, 4)), max_size=4))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_damaged_file_is_read_or_refused_and_gives_no_wrong_value(load, changes):
+    data = bytearray(capture(stream(count=6)))
+    for at, new, length in changes:
+        data[at : at + length] = new
+    with suppress(gridtrial.InputError):
+        assert set(load(bytes(data))[1].get("phys_unit_a_va_mag_v", [])) <= set(range(100, 106))
+
+
+def test_the_command_refuses_another_kind_of_file(tmp_path):
+    done = subprocess.run(
+        [*COMMAND, "import", __file__, "--out", tmp_path / "out"], capture_output=True, text=True
+    )
+    assert (
+        done.returncode == 2 and "neither pcap nor pcapng" in done.stderr and not (tmp_path / "out").exists()
+    )
+
+
+def test_a_runs_own_capture_comes_back_as_its_data_set_and_can_be_embedded(run, tmp_path):
+    result = run("sps-firewall", SHORT_FLOOD | {"record.pcap.at": "control_centre"}, pcap=True)
+    gridtrial.import_capture(result.folder / "traffic.pcapng", out=tmp_path / "in", attacks=[(1, 8)])
+    table, columns = (
+        pd.read_parquet(tmp_path / "in" / "dataset.parquet"),
+        result.dataset.filter(like="phys_").columns,
+    )
+    np.testing.assert_allclose(table[columns][:350], result.dataset[columns][:350], rtol=1e-6)
+    assert table.label_attack.sum() == 7 * 30
+    assert gridtrial.embed(tmp_path / "in", rows=120).views == ["cyber", "physical", "fused"]
+
+
+def test_an_import_of_format_1_still_opens():
+    assert len(gridtrial.embed(DATA / "import-format-1").points) == 120
+
+
+@needs_tshark
+@pytest.mark.parametrize("name", ["1PMU_TCP", "1PMU_UDP", "4in1PMU_TCP"])
+def test_real_pmus_give_tsharks_counts_and_values(load, shared, name):
+    path = shared / "captures" / f"C37.118_{name}.pcap"
+    summary, table = load(path)
+    text = subprocess.check_output(["tshark", "-r", path, "-O", "synphasor"], text=True)
+    theirs = np.array(re.findall(r'Phasor #\d+: ".*?", *([-\d.]+)[VA]\D+?([-\d.]+)°', text), float)
+    ours = table.filter(regex="_(mag_[va]|ang_deg)$").to_numpy().reshape(-1, 2)
+    assert summary["data_frames"] == text.count("Protocol, Data Frame") == len(table)
+    np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-6)
+
+
+@needs_tshark
+@pytest.mark.parametrize("name", ["dnp3_read", "dnp3_select_operate", "dnp3_udp_read", "modbusSmall"])
+def test_real_dnp3_and_modbus_give_tsharks_messages(load, shared, name):
+    path, field = (
+        shared / "captures" / f"{name}.pcap",
+        "dnp3.al.func" if "dnp3" in name else "modbus.func_code",
+    )
+    summary, table = load(path)
+    theirs = tshark(path, field, "ip.src", options=["-Y", field])
+    assert [[str(row.function), row.source] for row in table.itertuples()] == theirs
+    assert summary["dnp3_frames"] == sum(row[0].count("0x0564") for row in tshark(path, "dnp3.start"))
+
+
+def test_a_big_endian_pcap_with_a_vlan_tag_gives_the_same_table(load):
+    framer = Framer("10.0.0.1", "10.0.0.2", UDP, (4713, 4713))
+    frames = [(each := framer.datagram(data))[:12] + b"\x81\0\0\5" + each[12:] for data in stream()]
+    records = [
+        struct.pack(">4I", START_S, 1000 * n, len(each), len(each)) + each for n, each in enumerate(frames)
+    ]
+    theirs = load(struct.pack(">IHH4I", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + b"".join(records))[1]
+    pd.testing.assert_frame_equal(theirs, load(capture(stream()))[1])

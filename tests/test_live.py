@@ -1,0 +1,105 @@
+"""Live mode, with other people's clients on loopback."""
+
+import queue
+import random
+import signal
+import socket
+import time
+from contextlib import contextmanager
+
+import opendnp3
+import pytest
+from conftest import times
+
+from gridtrial.protocols import c37118
+
+QUIET = "events.trip=null", "duration=60"
+
+
+class Points(opendnp3.ISOEHandler):
+    def __init__(self):
+        super().__init__()
+        self.seen = queue.Queue()
+
+    def Process(self, info, values):
+        self.seen.put([each.value.value for each in values])
+
+
+@contextmanager
+def master(port):
+    manager, points, application = opendnp3.DNP3Manager(1), Points(), opendnp3.IMasterApplication()
+    ends, retry = [opendnp3.IPEndpoint("127.0.0.1", port)], opendnp3.ChannelRetry.Default()
+    channel = manager.AddTCPClient("channel", opendnp3.levels.NOTHING, retry, ends, "127.0.0.1", None)
+    config = opendnp3.MasterStackConfig()
+    config.link.LocalAddr, config.link.RemoteAddr = 1, 10
+    config.master.responseTimeout = opendnp3.TimeDuration.Seconds(1)
+    stack = channel.AddMaster("master", points, application, config)
+    stack.Enable()
+    try:
+        yield stack, points
+    finally:
+        manager.Shutdown()
+
+
+def trip(operate):
+    done = queue.Queue()
+    command = opendnp3.ControlRelayOutputBlock(opendnp3.OperationType.PULSE_ON, opendnp3.TripCloseCode.TRIP)
+    operate(command, 0, lambda result: done.put(result.summary))
+    return done.get(timeout=10)
+
+
+@pytest.mark.parametrize("how", ["DirectOperate", "SelectAndOperate"])
+def test_an_opendnp3_master_polls_a_relay_and_sheds_its_load(live, how):
+    served = live("sps-baseline", *QUIET)
+    with master(served.port("relay_a")) as (stack, points):
+        assert points.seen.get(timeout=10) == [True, True]
+        assert trip(getattr(stack, how)) == opendnp3.TaskCompletion.SUCCESS
+        time.sleep(0.3)
+        after = Points()
+        stack.ScanClasses(opendnp3.ClassField.AllClasses(), after)
+        assert after.seen.get(timeout=10) == [False, True]
+    result = served.stop()
+    assert len(times(result, "load_shed")) == 1 and result.transmission.f_coi_hz.iloc[-1] > 60.05
+
+
+def test_during_a_flood_that_command_fails(live):
+    served = live("sps-dos", *QUIET, "events.flood.at=2", "events.flood.rate=2 Gbit/s")
+    with master(served.port("relay_a")) as (stack, points):
+        points.seen.get(timeout=10)
+        time.sleep(max(served.started + 3 - time.monotonic(), 1))
+        assert trip(stack.DirectOperate) == opendnp3.TaskCompletion.FAILURE_RESPONSE_TIMEOUT
+    assert not times(served.stop(), "load_shed")
+
+
+def test_a_pdc_gets_its_stream_at_the_clocks_pace_beside_garbage_and_a_stalled_client(live):
+    served = live("sps-baseline", "events.trip=null", "duration=4")
+    pdc, stalled, *rude = (
+        socket.create_connection(("127.0.0.1", served.port(name)), timeout=10)
+        for name in ("bus8", "bus2", "bus1", "relay_a")
+    )
+    for each in rude:
+        each.sendall(random.Random(1).randbytes(30_000))
+    for command in (c37118.SEND_CONFIGURATION, c37118.START):
+        for each in (pdc, stalled):
+            each.sendall(c37118.encode(c37118.Kind.COMMAND, 8, 0, 0, c37118.command_body(command)))
+    reader = c37118.Reader()
+    configuration, *frames = (
+        frame for data in iter(lambda: pdc.recv(4096), b"") for frame in reader.feed(data)
+    )
+    assert time.monotonic() - served.started > 3.5
+    layout = c37118.DataLayout(c37118.Configuration.from_body(configuration.body))
+    # The textbook's 1.01588 pu of 230 kV, to neutral.
+    assert len(frames) > 60 and layout.unpack(frames[-1].body)[1] == pytest.approx(134_899, rel=0.005)
+    result = served.wait()
+    assert result.outcome == "stable" and result.summary["live"]["clients"] == 4
+
+
+def test_a_run_that_falls_behind_the_clock_reports_it(live):
+    served = live("sps-baseline", "events.trip=null", "duration=2")
+    time.sleep(0.5)
+    served.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.5)
+    served.process.send_signal(signal.SIGCONT)
+    result = served.wait()
+    assert result.summary["live"]["overruns"] == len(times(result, "overrun")) > 0
+    assert result.summary["live"]["worst_lag_s"] > 0.4
