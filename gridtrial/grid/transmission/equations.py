@@ -7,7 +7,7 @@ from gridtrial.grid.transmission import models
 from gridtrial.grid.transmission.system import Factors, System
 
 FRAME = 0  # x[FRAME] is the angle of the frame that turns with the centre of inertia.
-VOLTAGE_TOLERANCE_PU = 1e-8
+VOLTAGE_TOLERANCE_PU = 1e-6
 MAX_ITERATIONS = 2000
 RELAX_AFTER = 20
 # Under these voltages a load's share turns into an impedance, or a fault would have no solution.

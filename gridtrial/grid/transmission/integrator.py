@@ -25,6 +25,9 @@ def runge_kutta(system: System, step_s: float) -> bool:
             total[i] += weight * dx[i]
             slope = total[i] if stage == 3 else dx[i]
             x[i] = min(max(start[i] + reach_s * slope, limits[i].low), limits[i].high)
+        if stage % 2 == 0:  # Time moves on by half a step. A good guess saves the network's iterations.
+            for load in system.loads:
+                load.voltage, load.earlier_voltage = 2 * load.voltage - load.earlier_voltage, load.voltage
         if not evaluate(system, x, dx):
             return False
     return math.isfinite(system.status[0].speed)
@@ -89,6 +92,8 @@ def advance(system: System, until_ns: int) -> int:
         status.switched = False
         if not evaluate(system, system.x, system.dx):
             return NO_SOLUTION
+        for load in system.loads:
+            load.earlier_voltage = load.voltage
     while status.running and status.time_ns < until_ns:
         left_ns = min(until_ns, status.next_trip_ns) - status.time_ns
         if left_ns == 0:

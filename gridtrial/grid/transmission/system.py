@@ -24,6 +24,7 @@ LIVE_LOAD = np.dtype(
         ("initial_voltage", "f8"),
         ("sheddable", "?"),
         ("voltage", "c16"),  # the latest estimate
+        ("earlier_voltage", "c16"),  # half a step before
     ],
     align=True,
 )
