@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 SCENARIOS := sps-baseline sps-dos sps-firewall
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint soak bench docs
 
 demo: .venv/.base
 	@for name in $(SCENARIOS); do $(BIN)/gridtrial run $$name --out $(DEMO)/$$name && echo || exit 1; done
@@ -19,11 +19,15 @@ lint: .venv/.extras
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+soak: .venv/.extras
+	SCENARIOS=200 FUZZ_ROUNDS=2000 KILLS=30 $(BIN)/pytest --numprocesses 2 \
+		tests/test_random_scenarios.py tests/test_fuzz.py tests/test_faults.py
+
 bench: .venv/.peers
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 docs: .venv/.base
-	$(BIN)/python docs/make_reference.py > docs/reference.md
+	$(BIN)/python docs/make_reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -7,6 +7,8 @@ import andes
 import numpy as np
 import pandas as pd
 
+DEFAULT_LOADS = {"p": {"current": 1}, "q": {"impedance": 1}}
+
 
 def simulate(
     raw: Path, dyr: Path, events: list[dict], duration_s: float, step_s: float, loads: dict, nominal_hz=60

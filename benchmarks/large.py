@@ -15,7 +15,6 @@ from gridtrial.grid.transmission.loading import load_case
 from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.grid.transmission.solver import Solver
 
-LOADS = {"p": {"current": 1}, "q": {"impedance": 1}}
 WECC = [Path(andes.__file__).parent / "cases" / "wecc" / name for name in ("wecc.raw", "wecc_full.dyr")]
 
 
@@ -29,7 +28,7 @@ def rows():
     yield f"{len(net.bus):,} buses, 60 s", f"{wall_s:.1f} s", "real time", 60 / wall_s, 5
     yield "Its memory", f"{peak_mb:.0f} MB", "limit 1000 MB", 1000 / peak_mb, 1
 
-    # 100 PMUs and 147 relays, each with a host and a substation's router, and the three central nodes.
+    # 100 PMUs and 149 relays, each with a host and a substation's router, and the three central nodes.
     loaded = sorted({int(net.bus.name[bus]) for bus in net.load.bus[net.load.p_mw > 0]})
     layout = {"pmus": loaded[:100], "relays": loaded[100:249]}
     wall_s, _ = _command({"duration": 60, "transmission": grid, "layout": layout, "events": trip})
@@ -46,7 +45,7 @@ def _wecc():
     case, duration_s = load_case(*map(str, WECC)), 20
 
     def ours():
-        solver = Solver(case, Transmission(case="wecc", loads=LOADS, protection=False), [])
+        solver = Solver(case, Transmission(case="wecc", protection=False), [])
         started = time.perf_counter()
         solver.advance(ns(1))
         solver.trip_generator(case.generator_labels.index("8"), "trip")
@@ -55,6 +54,6 @@ def _wecc():
 
     with quiet():
         trip = [{"at": 1, "do": "trip_generator", "bus": 8}]
-        peer_s = andes_peer.simulate(*WECC, trip, duration_s, 1 / 120, LOADS)[1]
+        peer_s = andes_peer.simulate(*WECC, trip, duration_s, 1 / 120, andes_peer.DEFAULT_LOADS)[1]
     our_s = median(ours)
     return "Solver, 179-bus", f"{1e3 * our_s:.0f} ms", f"ANDES {peer_s:.1f} s", peer_s / our_s, 200

@@ -10,19 +10,19 @@ import tempfile
 import time
 from contextlib import chdir
 
-import andes_peer
 import captures
+import commands
 import dpsim_peer
 import feeder
 import large
 import splitnn
 import studies
 import tsne
-from measure import median, quiet, run_command
+from andes_peer import DEFAULT_LOADS
+from measure import median, quiet
 
-import gridtrial
 from gridtrial.core.clock import Clock, ns
-from gridtrial.grid.transmission.loading import case_files, load_case
+from gridtrial.grid.transmission.loading import load_case
 from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.grid.transmission.solver import Solver
 from gridtrial.network.settings import Network, Stream
@@ -30,7 +30,6 @@ from gridtrial.network.simulator import Simulator
 
 DURATION_S, STEP_S = 300, 1 / 120
 IMPEDANCE = {"p": {"impedance": 1}, "q": {"impedance": 1}}
-DEFAULT_LOADS = {"p": {"current": 1}, "q": {"impedance": 1}}
 NS3_PACKETS_PER_S = 153_000  # ns-3.37 on this topology at its fastest, measured apart from this run.
 
 
@@ -89,32 +88,11 @@ def flood_rows():
         )
 
 
-def command_rows():
-    peaks_mb = []
-
-    def ours():
-        wall_s, peak_mb = run_command("run", "sps-firewall", "--out", "run", "--overwrite")
-        peaks_mb.append(peak_mb)
-        return wall_s
-
-    our_s = median(ours)
-    events = gridtrial.open_run("run").events
-    trip_s, shed_s = (events.time_s[events.kind == kind].max() for kind in ("generator_tripped", "load_shed"))
-    same = [{"do": "trip_generator", "bus": 1, "at": trip_s}]
-    same += [{"do": "shed_load", "bus": bus, "fraction": 1 / 3, "at": shed_s} for bus in (5, 6)]
-    with quiet():
-        table, peer_s = andes_peer.simulate(
-            *case_files("wscc9", None), same, DURATION_S, STEP_S, DEFAULT_LOADS
-        )
-    assert abs(60 * table.speed_g2_pu.iloc[-1] - 59.994) < 0.005, "the peer should recover as we do"
-    ours_text = f"{our_s:.2f} s, {max(peaks_mb[1:]):.0f} MB"
-    yield "`gridtrial run sps-firewall`", ours_text, f"ANDES {peer_s:.1f} s", peer_s / our_s, 6
-
-
 GROUPS = {
     "solver": solver_rows,
     "flood": flood_rows,
-    "command": command_rows,
+    "command": commands.rows,
+    "scaling": commands.scaling_rows,
     "feeder": feeder.rows,
     "large": large.rows,
     "captures": captures.rows,

@@ -23,9 +23,7 @@ def andes_run(_number):
     events = [{"do": "trip_generator", "bus": 1, "at": 3}]
     events += [{"do": "shed_load", "bus": bus, "fraction": 1 / 3, "at": 3.9} for bus in (5, 6)]
     started = time.perf_counter()
-    andes_peer.simulate(
-        *case_files("wscc9", None), events, 30, 1 / 120, {"p": {"current": 1}, "q": {"impedance": 1}}
-    )
+    andes_peer.simulate(*case_files("wscc9", None), events, 30, 1 / 120, andes_peer.DEFAULT_LOADS)
     return time.perf_counter() - started
 
 

@@ -1,9 +1,13 @@
-"""Prints docs/reference.md from the scenario schema. `make docs` runs it."""
+"""Writes the scenario schema, and docs/reference.md from it. `make docs` runs it."""
 
-import gridtrial
+import json
+from pathlib import Path
+
+from gridtrial.core.cache import PACKAGE
+from gridtrial.scenarios.model import file_schema
 from gridtrial.studies.settings import StudySettings
 
-SCHEMA, STUDY = gridtrial.schema(), StudySettings.model_json_schema()
+SCHEMA, STUDY = file_schema(), StudySettings.model_json_schema()
 MODELS = SCHEMA["$defs"] | STUDY["$defs"] | {"StudySettings": STUDY}
 
 
@@ -62,4 +66,5 @@ def reference():
 
 
 if __name__ == "__main__":
-    print(reference())
+    (PACKAGE / "configs" / "schema.json").write_text(json.dumps(SCHEMA, separators=(",", ":")) + "\n")
+    Path(__file__).with_name("reference.md").write_text(reference() + "\n")

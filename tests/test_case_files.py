@@ -28,7 +28,7 @@ mpc.bus = [
 6 1 90 30 0 0 1 1 0 230; 7 1 0 0 0 0 1 1 0 230; 8 1 100 35 0 0 1 1 0 230; 9 1 0 0 0 0 1 1 0 230;
 ];
 mpc.gen = [
-1 0 0 0 0 1.04 247.5 1; 2 163 0 0 0 1.025 192 1; 3 85 0 0 0 1.025 128 1;
+1 0 0 0 0 1.04 247.5 1; 2 163 0 Inf -Inf 1.025 192 1; 3 85 0 0 0 1.025 128 1;
 ];
 mpc.branch = [
 4 5 0.01 0.085 0.176 0 0 0 0 0 1; 4 6 0.017 0.092 0.158 0 0 0 0 0 1; 5 7 0.032 0.161 0.306 0 0 0 0 0 1;
@@ -210,6 +210,25 @@ def test_a_three_winding_transformer_with_an_idle_third_winding_is_a_two_winding
     case = load_case(**files(two_buses(35, three, "3,'',10,1\n"), CLASSICAL))
     expected = voltages(load_case(**files(two_buses(35, TWO_WINDINGS), CLASSICAL)))
     np.testing.assert_allclose(voltages(case)[:2], expected, atol=1e-7)
+
+
+def test_a_fixed_and_a_switched_shunt_at_one_bus_add_up(files):
+    whole = two_buses(33, TWO_WINDINGS)
+    parts = whole.replace("'',15", "'',5").replace("80,30\n0 / next\n", "80,30\n0\n2,'1',1,0,10\n")
+    np.testing.assert_allclose(*(voltages(load_case(**files(each, CLASSICAL))) for each in (whole, parts)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("6 1 90", "inf 1 90", "row 6 of mpc.bus should start with 10 numbers"),
+        ("6 1 90", "6 nan 90", "row 6 of mpc.bus should start with 10 numbers"),
+        ("0.0625 0 0 0 0 1", "0.0625 0 0 0 0 1e-320", "from bus 2 to 7 has a ratio of"),
+        ("0.0576 0 0 0 0 1 0 1", "0.0576 0 0 0 0 1 0 0", "only swing buses are supplied"),
+    ],
+)
+def test_a_bad_matpower_file_is_refused_with_the_place(files, old, new, expected):
+    assert expected in problems(grid(**files(MATPOWER.replace(old, new), name="nine.m")))
 
 
 def test_every_unknown_model_is_listed(files):

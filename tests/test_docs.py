@@ -35,9 +35,10 @@ def test_the_example_runs(tmp_path, monkeypatch, language, code):
             assert subprocess.run([*COMMAND, *shlex.split(line, comments=True)[1:]]).returncode == 0
 
 
-def test_the_reference_is_what_make_docs_writes():
-    reference = runpy.run_path(ROOT / "docs" / "make_reference.py")["reference"]
-    assert (ROOT / "docs" / "reference.md").read_text() == reference() + "\n"
+def test_the_schema_and_the_reference_are_what_make_docs_writes():
+    maker = runpy.run_path(ROOT / "docs" / "make_reference.py")
+    assert gridtrial.schema() == maker["SCHEMA"]
+    assert (ROOT / "docs" / "reference.md").read_text() == maker["reference"]() + "\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -49,6 +49,7 @@ def table(stamp="%Y-%m-%d %H:%M", separator=",", number=str, head="time,kw\n", t
         table("%m/%d/%Y %I:%M %p", number=lambda value: f'"{value:,}"'),
         table("%d/%m/%Y\t%H:%M:%S", "\t", head="date\ttime\tkw\n"),
         table("%d-%b-%Y %H:%M"),
+        table("%m/%d/%Y %I:%M %p -05:00"),
         table("%Y/%m/%d %H:%M"),
         table("%Y-%m-%dT%H:%M:%S.000+01:00"),
         table(times=TIMES[::-1], values=VALUES[::-1]),

@@ -1,9 +1,11 @@
 """The verbs of scenarios and runs."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gridtrial.core.cache import PACKAGE, announce_compiling
 from gridtrial.scenarios.bundled import SCENARIOS, STUDIES
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ def run(
     checked = load(scenario, set, seed, Consent(allow_code, live), pcap)
 
     from gridtrial.orchestrator import execute
+
+    announce_compiling([name for name, section in checked.scenario if section])
 
     def on_progress(time_s: float) -> None:
         if progress:
@@ -73,9 +77,9 @@ def init(name: str | Path, *, base: str | None = None) -> Path:
 
 def schema() -> dict[str, Any]:
     """The JSON Schema of a scenario file."""
-    from gridtrial.scenarios.model import file_schema
-
-    return file_schema()
+    # `make docs` writes it, since building it takes ten times as long as reading it.
+    stored: dict[str, Any] = json.loads((PACKAGE / "configs" / "schema.json").read_bytes())
+    return stored
 
 
 def open_run(folder: str | Path) -> "Run":

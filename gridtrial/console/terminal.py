@@ -13,7 +13,6 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
-from gridtrial.core.cache import cache_dir
 from gridtrial.core.progress import OnProgress
 
 UNWRAPPED = 200
@@ -75,10 +74,7 @@ def progress_bar(title: str) -> Iterator[OnProgress]:
     with Progress(
         *columns, TimeRemainingColumn(), console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        first = not (cache_dir() / "kernels").exists()
-        number = bar.add_task(
-            title, total=None, at="starting (the first run compiles)" if first else "starting"
-        )
+        number = bar.add_task(title, total=None, at="starting")
         task, logged = bar.tasks[0], time.monotonic()
 
         def tell(done: float, total: float, what: str) -> None:

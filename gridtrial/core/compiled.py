@@ -1,12 +1,14 @@
 """How kernels are compiled, cached and called."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numpy.typing import NDArray
 
-from gridtrial.core.cache import cache_dir, source_digest
+from gridtrial.core.cache import kernel_dir
 
 Row = Any  # One record of a structured array, with its fields as attributes.
 Table = NDArray[Any]
@@ -29,10 +31,12 @@ def part(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls. It lets go of the GIL, so the watchdog can run."""
     # numba would notice a change only in the kernel's own file, not in the parts that it calls.
-    folder = cache_dir() / "kernels" / source_digest(function.__module__.split(".")[1])
+    folder = kernel_dir(function.__module__.split(".")[1])
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=os.access(folder, os.W_OK), nogil=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
 

@@ -19,7 +19,7 @@ LIKELY_ZONES = (
     "Australia/Sydney", "Pacific/Auckland",
 )  # fmt: skip
 _NUMERIC = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?!\d),?"
-_OFFSET = r"(?i)(?<=:\d\d)((?:\.\d+)?)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)$"
+_OFFSET = r"(?i)(?:(?<=:\d\d)|(?<=[AP]M))((?:\.\d+)?)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)$"
 
 
 def read_times(
@@ -101,7 +101,8 @@ def _parse(texts: pd.Series, day_first: bool) -> pd.Series:
     texts = texts.str.replace(_NUMERIC, year_first, regex=True).str.replace(
         r"([ T])24:00", r"\g<1>00:00", regex=True
     )
-    times = pd.to_datetime(texts, format="ISO8601", errors="coerce")
+    texts = texts.mask(texts.str.contains(r"[-+]\d+:\d+$|:.*[-+]"), "no date")  # An offset out of its place.
+    times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
     # What is left has month names or AM and PM. A name of a time zone would be ignored, so it is refused.
     other = (
         times.isna()
@@ -109,5 +110,5 @@ def _parse(texts: pd.Series, day_first: bool) -> pd.Series:
         & ~texts.str.contains(r"^no date|:\d\d\s*(?![AP]M)[A-Z]{2,}")
     )
     if other.any():
-        times[other] = pd.to_datetime(texts[other], format="mixed", errors="coerce")
+        times[other] = pd.to_datetime(texts[other], format="mixed", errors="coerce", utc=True)
     return times + pd.to_timedelta(midnight.astype(int), unit="D")

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from distributed import KilledWorker
 
+from gridtrial.core.cache import announce_compiling
 from gridtrial.core.errors import GridtrialError, InputError
 from gridtrial.core.files import write_json
 from gridtrial.core.progress import OnProgress
@@ -37,6 +38,8 @@ def run_study(
     on_progress: OnProgress,
 ) -> Study:
     with StudyFolder(out, study, study.check(), overwrite) as folder:
+        if scheduler is None:
+            announce_compiling(study.base)
         try:
             with ExitStack() as stack:
                 driver = _Driver(

@@ -49,6 +49,10 @@ def solve_power_flow(path: Path, text: str, load_scale: float = 1) -> tuple[Case
             ) from None
         except Exception as error:
             raise InputError(f"{path}: pandapower cannot solve this network: {error}") from None
+        if "V" not in net._ppc["internal"]:  # It solves nothing then.
+            raise InputError(
+                f"{path}: only swing buses are supplied: check the buses' types and the branches"
+            )
         return _to_arrays(net)
 
 

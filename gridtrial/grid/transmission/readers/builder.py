@@ -68,9 +68,10 @@ def build_net(path: Path, records: Records) -> Any:
         (pp.create_loads, records.loads_mva, 1),
         (pp.create_shunts, records.shunts_mva, -1),
     ]:
-        if rows:
-            power = np.array([power for _, power in rows])
-            create(net, [index[bus] for bus, _ in rows], p_mw=power.real, q_mvar=sign * power.imag)
+        totals = np.zeros(len(buses), complex)  # pandapower cannot create two shunts at one bus at once.
+        np.add.at(totals, [index[bus] for bus, _ in rows], [power for _, power in rows])
+        if len(at := np.flatnonzero(totals)):
+            create(net, at, p_mw=totals[at].real, q_mvar=sign * totals[at].imag)
     _add_branches(net, records, index)
     slack = _add_generators(net, records, index)
     if slack is None:

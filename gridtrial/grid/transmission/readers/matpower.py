@@ -13,6 +13,7 @@ from gridtrial.core.errors import InputError
 from gridtrial.grid.transmission.readers.builder import Branch, Bus, Generator, Records, build_net
 
 NOMINAL_HZ = 60  # The format does not say.
+LEAST_TAP = 1e-3
 
 
 def read_matpower(path: Path, text: str) -> Any:
@@ -25,12 +26,14 @@ def read_matpower(path: Path, text: str) -> Any:
     text = re.sub(r"%.*", "", text).replace(",", " ")
     text = re.sub(r"(?<=[\d.])\s*;[ \t]*(?=[-\d.])", ";\n", text)  # Several rows on one line.
 
-    def table(name: str, width: int) -> list[list[float]]:
+    def table(name: str, width: int, limits: tuple[int, ...] = ()) -> list[list[float]]:
+        """The `limits` are not used, and may be infinite."""
         rows = parse_file(name, text)
         if not rows:
             raise InputError(f"{path}: has no mpc.{name}: is it a MATPOWER case of version 2?")
         for position, row in enumerate(rows, start=1):
-            if len(row) < width or any(isinstance(value, str) for value in row[:width]):
+            needed = [value for at, value in enumerate(row[:width]) if at not in limits]
+            if len(row) < width or any(isinstance(value, str) or not abs(value) < 1e9 for value in needed):
                 raise InputError(f"{path}: row {position} of mpc.{name} should start with {width} numbers")
         return [row[:width] for row in rows]
 
@@ -47,13 +50,15 @@ def read_matpower(path: Path, text: str) -> Any:
         data.loads_mva.append((int(bus), complex(pd, qd)))
         data.shunts_mva.append((int(bus), complex(gs, bs)))
     at_bus: Counter[float] = Counter()
-    for bus, pg, qg, _qmax, _qmin, vg, mbase, status in table("gen", 8):
+    for bus, pg, qg, _qmax, _qmin, vg, mbase, status in table("gen", 8, (3, 4)):
         at_bus[bus] += 1
         mva = mbase or data.base_mva
         data.generators.append(
             Generator(known(bus), str(at_bus[bus]), complex(pg, qg), vg, mva, 0j, status > 0)
         )
-    for start, end, r, x, b, _rate_a, _rate_b, _rate_c, tap, shift, status in table("branch", 11):
+    for start, end, r, x, b, _rate_a, _rate_b, _rate_c, tap, shift, status in table("branch", 11, (5, 6, 7)):
+        if tap and tap < LEAST_TAP:
+            raise InputError(f"{path}: the branch from bus {start:g} to {end:g} has a ratio of {tap:g}")
         ratio = cmath.rect(tap or 1, math.radians(shift))
         shunts = 0.5j * b / abs(ratio) ** 2, 0.5j * b  # Here the charging lies behind the tap.
         if status:

@@ -1,0 +1,300 @@
+"""Seeded random scenarios that mix all parts, attacks and defences, and what must hold in each of them."""
+
+import random
+from collections import defaultdict, deque
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import networkx as nx
+import numpy as np
+
+import gridtrial
+from gridtrial.network.fabric import DELIVERED, NONE
+from gridtrial.network.simulator import Simulator
+
+RELAYS, BATTERIES = ["relay_a", "relay_b", "relay_c"], ["675", "646", "611"]
+SITES, AREAS = [f"site_{name}" for name in BATTERIES], ["area1", "area2", "area3"]
+LINES = [[4, 5], [4, 6], [5, 7], [6, 9], [7, 8], [8, 9], [1, 4], [2, 7], [3, 9]]
+TABLES = ("dataset", "events", "transmission", "feeder", "network")
+# The chance of each base, its duration, and whether it has transmission and a feeder.
+BASES = {
+    "sps-baseline": (3, 8, True, False),
+    "sps-analytics": (1, 6, True, False),
+    "coupled": (2, 5, True, True),
+    "voltwatt-baseline": (2, 600, False, True),
+    "splitnn-online": (1, 600, False, True),
+}
+
+
+class Draw(random.Random):
+    """Gives the base of a scenario, and the keys to set on it."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        (self.base,) = self.choices(list(BASES), [each[0] for each in BASES.values()])
+        _, self.duration, self.grid, self.feeder = BASES[self.base]
+        self.hosts = RELAYS * self.grid + SITES * self.feeder
+        self.links = ["wan_a", "wan_b", "wan_c"] * self.grid + ["wan", "site_675"] * self.feeder
+        self.changes = {"seed": seed, "duration": self.duration, "events": {}}
+        for table in (self.settings(), self.defences()):
+            self.changes |= dict(self.sample(list(table.items()), self.randint(0, 4)))
+        for number in range(self.randint(1, 7)):
+            do, keys = self.choice(list((self.disturbances() | self.attacks()).items()))
+            self.changes[f"events.event{number}"] = {
+                "do": do,
+                **keys,
+                **self.trigger(number, "lasts" in keys),
+            }
+
+    def some(self, choices):
+        return self.sample(choices, self.randint(1, min(len(choices), 3)))
+
+    def spread(self, low, high):
+        return float(f"{np.exp(self.uniform(np.log(low), np.log(high))):.3g}")
+
+    def time(self):
+        return self.spread(self.duration / 1000, self.duration)
+
+    def trigger(self, number, lasts):
+        ways = [{"at": self.time()}] * 2 + [{"at": 0}]
+        ways += [{"after": f"event{self.randrange(number)}", "delay": self.time() / 4}] if number else []
+        ways += [{"when": {"frequency_below": 59.9}}, {"when": {"voltage_below": 0.9, "bus": 5}}] * self.grid
+        ways += [{"when": {"alarm": "analytics"}}] * (self.base == "sps-analytics")
+        ways += [{"when": {"alarm": "detector", "repeat": lasts}}] * (self.base == "splitnn-online")
+        return self.choice(ways)
+
+    def settings(self):
+        link, power = self.choice(self.links), self.choice([0, 0.3, 1])
+        table = {
+            f"network.links.{link}.loss": self.spread(0.001, 0.5),
+            f"network.links.{link}.jitter": self.spread(1e-4, 0.2),
+            f"network.links.{link}.queue": self.randint(1, 300),
+            f"network.links.{link}.bandwidth": self.spread(2e4, 1e8),
+            "record.pcap": self.choice([{}, {"at": ["core", self.choice(self.hosts)]}]),
+            "devices.chatter": {"type": "traffic", "host": "control_centre", **self.stream()},
+        }
+        grid = {
+            "transmission.load_scale": self.choice([0.7, 0.9, 1.02]) if not self.feeder else 1,
+            "transmission.loads.p": {"power": power, "impedance": 1 - power},
+            "transmission.protection": False,
+            "devices.pdc.wait": self.spread(0.005, 0.5),
+        }
+        feeder = {
+            "feeder.pv.roof": {"bus": 680, "power": self.randint(50, 600)},
+            "devices.inverter_675.fallback": self.choice(["local", "stop"]),
+            "devices.controller.gain": self.spread(0.1, 1),
+        }
+        return table | (grid if self.grid else {}) | (feeder if self.feeder else {})
+
+    def defences(self):
+        table = {
+            "devices.ids": {
+                "type": "ids",
+                "host": "core",
+                "threshold": "300 packets/s",
+                "block_for": self.time(),
+            },
+            "network.firewalls.core": {"rules": [self.rule()]},
+            "network.priority": [{"protocol": "tcp"}],
+            f"network.processors.{self.choice(self.hosts)}": {"rate": f"{self.spread(5, 5000)} packets/s"},
+            "network.links.backup": {
+                "between": ["control_centre", "gateway" if self.feeder else "substation_a"],
+                "delay": 0.03,
+            },
+            "network.tcp": {"min_rto": self.spread(0.01, 0.2), "retries": self.randint(1, 20)},
+        }
+        grid = {
+            "devices.sps.connection": "on_demand",
+            "devices.sps.retry": {"timeout": self.spread(0.05, 2), "reconnect": self.random() < 0.5},
+            f"devices.{self.choice(RELAYS)}.stages": [
+                {"below": 59.5, "fraction": 0.2},
+                {"below": 59, "fraction": 0.3},
+            ],
+        }
+        return table | (grid if self.grid else {})
+
+    def rule(self):
+        match = self.choice(
+            [{"source": "attacker"}, {"protocol": "udp"}, {"destination": self.some(self.hosts)}]
+        )
+        return match | self.choice(
+            [{"action": "deny"}, {"action": "limit", "rate": f"{self.spread(1, 500)} packets/s"}]
+        )
+
+    def stream(self):
+        pulses = {"period": self.time(), "duty": 0.5} if self.random() < 0.3 else None
+        rate = f"{self.spread(100, 200_000) / self.duration:g} packets/s"
+        return {
+            "targets": self.some(self.hosts),
+            "rate": rate,
+            "size": self.randint(64, 1500),
+            "pulses": pulses,
+        }
+
+    def disturbances(self):
+        lasts = {"lasts": self.time()}
+        table = {
+            "add_rule": {"firewall": "core", "rule": self.rule(), **lasts},
+            "congestion": {"source": "control_centre", **self.stream(), **lasts},
+        }
+        grid = {
+            "trip_generator": {"bus": self.randint(1, 3)},
+            "trip_line": {"buses": self.choice(LINES)},
+            "fault": {
+                "bus": self.randint(1, 9),
+                "lasts": self.spread(0.02, 0.4),
+                "x_pu": self.spread(1e-4, 0.3),
+            },
+            "shed_load": {"bus": self.choice([5, 6, 8]), "fraction": self.choice([0.1, 0.5, 1])},
+        }
+        feeder = {
+            "load_step": {"factor": self.spread(0.3, 2), "area": self.choice([None, *AREAS]), **lasts},
+            "tap_change": {"regulator": "reg1", "steps": self.choice([-4, 3]), **lasts},
+            "set_bess": {"bess": self.choice(BATTERIES), "power": self.randint(-150, 150)},
+            "set_curve": {"controller": "controller", "curve": {"v1": 0.98, "v2": 1.02}},
+            "local_control": {"area": self.choice(AREAS), **lasts},
+        }
+        return table | (grid if self.grid else {}) | (feeder if self.feeder else {})
+
+    def attacks(self):
+        lasts = {"lasts": self.time()} if self.random() < 0.7 else {}
+        sender = self.choice([{}, {"spoof": "control_centre"}, {"random_sources": True}]) | {
+            "source": "attacker"
+        }
+        on_path = {
+            "via": "core",
+            "protocol": self.choice([None, "tcp"]),
+            "share": self.choice([0.3, 1]),
+            **lasts,
+        }
+        signals = ["bus1.current", "bus5.voltage_angle"] * self.grid + [
+            "measurement",
+            "control",
+        ] * self.feeder
+        rewrite = {"via": "core", "signal": self.choice(signals), **lasts}
+        port = 20000 if self.grid else 502
+        table = {
+            "flood": {**sender, **self.stream(), "protocol": self.choice(["udp", "tcp"]), **lasts},
+            "syn_flood": {
+                **sender,
+                "targets": self.some(self.hosts),
+                "rate": f"{300 / self.duration} pps",
+                "port": port,
+                **lasts,
+            },
+            "cut_link": {"link": self.some(self.links), **lasts},
+            "delay_packets": {"by": self.time(), **on_path},
+            "drop_packets": on_path,
+            "replay_packets": {"age": self.time() / 4, **on_path},
+            "pulse": {"period": self.time(), "magnitude": self.spread(0.5, 2), **rewrite},
+            "ramp": {"per": self.time(), "direction": self.choice([1, -1]), **rewrite},
+            "scale": {"factor": self.choice([0, 0.9, 30]), **rewrite},
+        }
+        if self.grid:
+            table["forge_command"] = {"source": "attacker", "relays": self.some(RELAYS)}
+        elif self.feeder:
+            table["campaign"] = {
+                "via": "gateway",
+                "episode": 60,
+                "gap": [10, 60],
+                "benign": ["load_step", "tap_change"],
+            }
+        if self.base == "splitnn-online":
+            clients = {"via": "gateway", "detector": "detector", "clients": self.some(AREAS), **lasts}
+            table |= {f"{kind}_activations": clients for kind in ("drop", "inject", "replay")}
+        return table
+
+
+@contextmanager
+def audited():
+    """Yields a list of the rules that the network has broken, by counts and clocks of our own."""
+    broken, sent_ns, send, settle, summary = (
+        [],
+        defaultdict(deque),
+        Simulator.send,
+        Simulator._settle,
+        Simulator.summary,
+    )
+    least_ns = {}
+
+    def spy_send(self, channel, *rest):
+        sent_ns[channel].append(self.clock.now_ns)
+        send(self, channel, *rest)
+
+    def spy_settle(self, slot, fate, place, packet):
+        channel = packet[0]
+        if fate == DELIVERED and not channel.stands_for_stream:
+            if not least_ns:
+                graph = nx.MultiGraph(
+                    [(*link.between, {"weight": link.delay * 1e9}) for link in self.settings.links.values()]
+                )
+                least_ns.update(nx.all_pairs_dijkstra_path_length(graph))
+            # However they overtake each other, the nth to arrive cannot beat the nth that was sent.
+            if (
+                self.clock.now_ns
+                < sent_ns[channel].popleft() + least_ns[channel.origin][channel.address.destination]
+            ):
+                broken.append(f"a packet of {channel.address} arrives too soon, at {self.clock.now_ns} ns")
+        settle(self, slot, fate, place, packet)
+
+    def spy_summary(self):
+        found, following, slot, free = (
+            summary(self),
+            self.fabric.packets["next"],
+            self.fabric.status["free"][0],
+            0,
+        )
+        while slot != NONE:
+            slot, free = following[slot], free + 1
+        counts = found["packets"]
+        # An attacker may be holding a packet that has left the pool.
+        if (
+            not 0
+            <= counts["sent"] - counts["delivered"] - counts["dropped"] - (len(following) - free)
+            <= self._held_up
+        ):
+            broken.append(f"{counts} do not add up with {len(following) - free} packets under way")
+        return found
+
+    with patch.multiple(Simulator, send=spy_send, _settle=spy_settle, summary=spy_summary):
+        yield broken
+
+
+def attempt(draw, out):
+    """The run, and the cause if it failed."""
+    try:
+        return gridtrial.run(draw.base, set=draw.changes, out=out), None
+    except gridtrial.RunError as error:
+        return gridtrial.open_run(error.folder), error.cause
+
+
+def verify(seed, folder):
+    """Returns the outcome, or the cause of a failure that the physics explain."""
+    draw = Draw(seed)
+    with audited() as broken:
+        run, cause = attempt(draw, folder / "first")
+    assert not broken, broken[:3]
+    assert cause is None or "have no solution at" in cause or "does not converge" in cause, cause
+
+    again, cause_again = attempt(draw, folder / "again")
+    assert (again.summary, cause_again) == (run.summary, cause)
+    present = {"transmission": draw.grid, "feeder": draw.feeder}
+    for name in TABLES if cause is None else ():
+        assert not present.get(name, True) or getattr(run, name).equals(getattr(again, name)), name
+
+    if draw.feeder:
+        unsupplied = run.feeder.filter(like="v_").max(axis=1) < 0.5
+        off = {"load_min_pu": unsupplied, "load_max_pu": unsupplied}
+        assert [
+            name
+            for name, column in run.feeder.items()
+            if not (np.isfinite(column) | off.get(name, False)).all()
+        ] == []
+    if draw.grid:
+        table, off = run.transmission, {}
+        for bus in (1, 2, 3):
+            trips = run.events.time_s[run.events.detail.str.startswith(f"generator {bus} trips")]
+            off[f"speed_g{bus}_pu"] = table.time_s >= min(trips, default=np.inf)
+        off["f_coi_hz"] = np.all(list(off.values()), axis=0)
+        assert [name for name in table if not (np.isfinite(table[name]) | off.get(name, False)).all()] == []
+    return cause or run.outcome or "complete"
