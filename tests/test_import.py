@@ -95,6 +95,14 @@ def test_bad_frames_are_counted_and_frames_before_the_configuration_are_kept(loa
     assert 105 not in table.phys_unit_a_va_mag_v.tolist()
 
 
+def test_what_the_status_word_marks_as_unusable_is_missing(load):
+    frames = stream()
+    frame = c37118.decode(frames[3])
+    frames[3] = c37118.encode(*frame._replace(body=b"\x80\0" + frame.body[2:]))
+    row = load(capture(frames))[1].iloc[2]
+    assert row.status_unit_a == 0x8000 and row.filter(like="phys_").isna().all()
+
+
 def test_a_file_that_is_cut_short_gives_its_first_part_and_says_so(load):
     summary, _ = load(capture(stream())[:-10])
     assert summary["data_frames"] == 19 and "Only the first part" in summary["notes"][0]
@@ -119,7 +127,7 @@ def test_the_command_refuses_another_kind_of_file(tmp_path):
     )
 
 
-def test_a_runs_own_capture_comes_back_as_its_data_set_and_can_be_embedded(run, tmp_path):
+def test_a_runs_own_capture_comes_back_as_its_data_set_which_embed_and_train_take(run, tmp_path):
     result = run("sps-firewall", SHORT_FLOOD | {"record.pcap.at": "control_centre"}, pcap=True)
     gridtrial.import_capture(result.folder / "traffic.pcapng", out=tmp_path / "in", attacks=[(1, 8)])
     table, columns = (
@@ -129,6 +137,8 @@ def test_a_runs_own_capture_comes_back_as_its_data_set_and_can_be_embedded(run, 
     np.testing.assert_allclose(table[columns][:350], result.dataset[columns][:350], rtol=1e-6)
     assert table.label_attack.sum() == 7 * 30
     assert gridtrial.embed(tmp_path / "in", rows=120).views == ["cyber", "physical", "fused"]
+    model = gridtrial.train(tmp_path / "in", out=tmp_path / "model", epochs=1)
+    assert len(model.predict(tmp_path / "in")) == len(table)
 
 
 def test_an_import_of_format_1_still_opens():

@@ -11,7 +11,7 @@ import opendnp3
 import pytest
 from conftest import times
 
-from gridtrial.protocols import c37118
+from gridtrial.protocols import c37118, modbus
 
 QUIET = "events.trip=null", "duration=60"
 
@@ -41,9 +41,11 @@ def master(port):
         manager.Shutdown()
 
 
-def trip(operate):
+def trip(operate, count=1):
     done = queue.Queue()
-    command = opendnp3.ControlRelayOutputBlock(opendnp3.OperationType.PULSE_ON, opendnp3.TripCloseCode.TRIP)
+    command = opendnp3.ControlRelayOutputBlock(
+        opendnp3.OperationType.PULSE_ON, opendnp3.TripCloseCode.TRIP, count=count
+    )
     operate(command, 0, lambda result: done.put(result.summary))
     return done.get(timeout=10)
 
@@ -92,6 +94,29 @@ def test_a_pdc_gets_its_stream_at_the_clocks_pace_beside_garbage_and_a_stalled_c
     assert len(frames) > 60 and layout.unpack(frames[-1].body)[1] == pytest.approx(134_899, rel=0.005)
     result = served.wait()
     assert result.outcome == "stable" and result.summary["live"]["clients"] == 4
+
+
+def test_the_devices_answer_odd_requests_as_the_standards_say_while_attackers_read_along(live):
+    attacks = [
+        f"events.{name}={{at: 0, do: scale, via: core, signal: {signal}}}"
+        for name, signal in (("attack", "control"), ("other", "relay_a.on_time"))
+    ]
+    served = live("coupled", *QUIET, *attacks)
+    with socket.create_connection(("127.0.0.1", served.port("inverter_675")), timeout=10) as inverter:
+        for function, body, code in (
+            (4, modbus.pack_range(0, 0), 3),
+            (4, modbus.pack_range(5, 2), 2),
+            (16, modbus.pack_range(0, 2) + b"\4", 3),
+            (1, modbus.pack_range(0, 1), 1),
+        ):
+            inverter.sendall(modbus.encode(9, 1, function, body))
+            assert inverter.recv(99) == modbus.encode(9, 1, function + 0x80, bytes([code]))
+    with master(served.port("relay_a")) as (stack, points):
+        points.seen.get(timeout=10)
+        assert trip(stack.DirectOperate, count=0) == opendnp3.TaskCompletion.SUCCESS
+        time.sleep(0.3)
+    result = served.stop()
+    assert result.manifest["status"] == "interrupted" and not times(result, "load_shed")
 
 
 def test_a_run_that_falls_behind_the_clock_reports_it(live):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gridtrial
+from gridtrial.results.report.panels import network_panels
 from gridtrial.results.report.series import MAX_POINTS, changes, thin
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -48,3 +49,18 @@ def test_users_text_stays_text(tmp_path):
     gridtrial.report(run, run, out=tmp_path / "both.html")
     assert HOSTILE not in run.report.read_text() and "&lt;img src=x" in run.report.read_text()
     assert "<b>bold" not in (tmp_path / "both.html").read_text()
+
+
+def test_a_short_flood_is_among_the_queues_that_are_drawn(run):
+    result = run(
+        "sps-dos",
+        {
+            "duration": 60,
+            "events.trip": None,
+            "events.flood.at": 1,
+            "events.flood.lasts": 0.5,
+            "devices.probe.period": 0.1,
+        },
+    )
+    queues = next(panel for panel in network_panels(result) if panel.title.startswith("Queue"))
+    assert {each["name"] for each in queues.traces[:2]} == {"core to substation_a", "core to substation_b"}

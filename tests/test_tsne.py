@@ -144,3 +144,12 @@ def test_the_reproduction_scores_each_view_and_judges_the_findings_by_the_number
     assert run.outcome == "unstable" and run.summary["frequency_final_hz"] == pytest.approx(
         60 - 3 * lost_mw / 320, abs=0.002
     )
+
+
+def test_day_numbers_are_not_taken_for_seconds_and_a_label_is_one_class_however_it_is_composed():
+    table = pd.DataFrame(
+        {"time": 45304.5 + np.arange(40) / 1440, "a": np.arange(40.0), "label": ["é", "e\u0301"] * 20}
+    )
+    with pytest.raises(gridtrial.InputError, match="a spreadsheet's day numbers"):
+        gridtrial.embed(table)
+    assert gridtrial.embed(table.rename(columns={"time": "time_s"})).points.label.nunique() == 1

@@ -10,7 +10,7 @@ from gridtrial.scenarios.bundled import SCENARIOS, STUDIES
 
 if TYPE_CHECKING:
     from gridtrial.results.run import Run
-    from gridtrial.scenarios.loading import Overrides, Source
+    from gridtrial.scenarios.composing import Overrides, Source
     from gridtrial.scenarios.model import Scenario
 
 

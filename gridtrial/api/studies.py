@@ -9,7 +9,7 @@ from gridtrial.core.progress import OnProgress, silent
 
 if TYPE_CHECKING:
     from gridtrial.results.run import Run
-    from gridtrial.scenarios.loading import Overrides
+    from gridtrial.scenarios.composing import Overrides
     from gridtrial.studies.loading import StudySource
     from gridtrial.studies.study import Study
 

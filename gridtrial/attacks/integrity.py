@@ -1,6 +1,7 @@
 """Data integrity attacks: a compromised node on the path rewrites a number in the packets that pass it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
@@ -17,6 +18,7 @@ from gridtrial.network.events import NetworkEvent
 from gridtrial.network.interception import rewriting
 from gridtrial.network.settings import Node
 from gridtrial.network.signals import CONTROL, MEASUREMENT, Signal
+from gridtrial.protocols.framing import FrameError
 
 if TYPE_CHECKING:
     from gridtrial.network.simulator import Simulator
@@ -82,7 +84,9 @@ class _Tamperer:
         self._start_ns, self._base = network.clock.now_ns, signal.base
 
     def __call__(self, address: Address, data: bytes) -> bytes:
-        rewritten = self._signal.rewrite(data, self._change) if self._signal.travels_in(address) else None
+        rewritten = None
+        with suppress(FrameError):  # A live client or a user's attack can send anything.
+            rewritten = self._signal.rewrite(data, self._change) if self._signal.travels_in(address) else None
         if rewritten is None:
             return data
         self._mark.touch(rewritten != data)

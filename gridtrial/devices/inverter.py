@@ -129,6 +129,8 @@ class Server(Device):
         if function not in (modbus.READ_INPUT, modbus.READ_HOLDING, modbus.WRITE_MANY):
             return modbus.ILLEGAL_FUNCTION
         first, count = modbus.unpack_range(body)
+        if not 1 <= count <= modbus.MAX_REGISTERS:
+            return modbus.ILLEGAL_VALUE
         if function == modbus.WRITE_MANY:
             if (first, count) != (0, 2):
                 return modbus.ILLEGAL_ADDRESS
@@ -139,7 +141,7 @@ class Server(Device):
             return body[:4]
         holding = function == modbus.READ_HOLDING
         registers = SET_POINT.pack(self._set_point_kw) if holding else INPUT_REGISTERS.pack(*self._measure())
-        if not 0 < 2 * count <= len(registers) - 2 * first:
+        if 2 * (first + count) > len(registers):
             return modbus.ILLEGAL_ADDRESS
         return modbus.pack_registers(registers[2 * first : 2 * (first + count)])
 

@@ -87,6 +87,6 @@ class Session:
         elif request.function == Function.OPERATE and selected and now_ns - selected[2] > SELECT_TIMEOUT_NS:
             statuses = [dnp3.Status.TIMEOUT] * len(controls)
         else:
-            statuses = [self._operate(control, not selects) for control in controls]
+            statuses = [self._operate(control, not selects and control.repeats > 0) for control in controls]
         echoes = [control._replace(status=status) for control, status in zip(controls, statuses, strict=True)]
         return dnp3.encode_controls(echoes, qualifier=request.objects[2])

@@ -1,5 +1,6 @@
 """The tables that models read: the data sets of runs and studies, and users' own Parquet and CSV files."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -22,6 +23,7 @@ from gridtrial.results.sources import runs_in, table_files
 MAX_FILE_BYTES, MAX_CELLS = 2_000_000_000, 500_000_000
 USUAL_TIMES = ("time_s", "time", "timestamp", "datetime")
 USUAL_GROUPS = ("run", "run_id", "group", "day")
+DAY_NUMBERS = 32_874, 54_789  # What spreadsheets call the years 1990 to 2050.
 _FRACTION = r"(?<=:\d\d)\.\d+"
 
 Source: TypeAlias = str | Path | Run | pd.DataFrame
@@ -106,7 +108,8 @@ class Table:
         """In lower case, and empty where a value is missing."""
         codes, found = pd.factorize(self._column(column))
         whole = [int(each) if isinstance(each, float) and each.is_integer() else each for each in found]
-        return np.asarray(np.array([*(str(each).strip().casefold() for each in whole), ""], object)[codes])
+        plain = [unicodedata.normalize("NFKC", str(each)).strip().casefold() for each in whole]
+        return np.asarray(np.array([*plain, ""], object)[codes])
 
     def seconds(self, column: str) -> NDArray[np.float64]:
         """Of a column of seconds, or of dates and times."""
@@ -119,7 +122,15 @@ class Table:
             pd.api.types.is_numeric_dtype(values)
             or not pd.Series(self.texts(column)).str.contains(r"\d[-/:]|\d\.\d+\.").any()
         ):
-            return self.numbers(column)
+            numbers = self.numbers(column)
+            if not column.casefold().endswith("_s") and all(
+                DAY_NUMBERS[0] < end < DAY_NUMBERS[1] for end in (numbers.min(), numbers.max())
+            ):
+                raise InputError(
+                    f"{self.place(0)}: '{column}' could be seconds or a spreadsheet's day numbers: "
+                    "save it as dates, or name it time_s if it holds seconds"
+                )
+            return numbers
         stamps = values.astype(str).str.strip()
         whole = stamps.str.replace(_FRACTION, "", regex=True).tolist()
         fractions = stamps.str.extract(f"({_FRACTION})")[0].astype(float).fillna(0).to_numpy()

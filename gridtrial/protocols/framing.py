@@ -13,5 +13,7 @@ class FrameError(ValueError):
 
 def change_float32(data: bytes, at: int, change: Callable[[float], float]) -> bytes:
     """The bytes with the big-endian float at this offset changed. It saturates, as a real field would."""
+    if len(data) < at + _FLOAT32.size:
+        raise FrameError("it is too short to hold the value")
     value = change(_FLOAT32.unpack_from(data, at)[0])
     return data[:at] + _FLOAT32.pack(max(min(value, _LARGEST), -_LARGEST)) + data[at + _FLOAT32.size :]

@@ -10,6 +10,8 @@ READ_HOLDING, READ_INPUT, WRITE_MANY = 3, 4, 16
 FAILED = 0x80  # Added to the function of a reply that is an exception.
 ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE = 1, 2, 3
 
+MAX_REGISTERS = 125  # In one read.
+
 _HEADER = struct.Struct(">HHHBB")  # transaction, protocol, length, unit, function
 _RANGE = struct.Struct(">HH")
 _MAX_LENGTH = 254

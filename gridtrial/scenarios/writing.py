@@ -10,7 +10,8 @@ from gridtrial.core.errors import InputError, suggest
 from gridtrial.core.user_code import UsersCode
 from gridtrial.grid.transmission.loading import case_files
 from gridtrial.scenarios.bundled import SCENARIOS, STUDIES
-from gridtrial.scenarios.loading import Checked, compose
+from gridtrial.scenarios.composing import compose
+from gridtrial.scenarios.loading import Checked
 from gridtrial.scenarios.tree import value_at
 from gridtrial.scenarios.yaml_reader import NULLS
 

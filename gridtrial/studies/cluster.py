@@ -33,8 +33,6 @@ LOCAL_CONFIG = {
 }
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
-__all__ = ["LOCAL_CONFIG", "LOOPBACK", "Cluster", "configured", "connect"]
-
 
 class Cluster:
     def __init__(self, client: Client, workers: "list[_LocalWorker]") -> None:

@@ -12,17 +12,10 @@ from gridtrial.core.cache import source_digest
 from gridtrial.core.errors import InputError, suggest
 from gridtrial.scenarios import yaml_reader
 from gridtrial.scenarios.bundled import STUDIES, find_file
+from gridtrial.scenarios.composing import Overrides, compose, override, read_overrides
 from gridtrial.scenarios.explain import explain
 from gridtrial.scenarios.files import named_files
-from gridtrial.scenarios.loading import (
-    Consent,
-    Overrides,
-    check_tree,
-    compose,
-    override,
-    plain_data,
-    read_overrides,
-)
+from gridtrial.scenarios.loading import Consent, check_tree, plain_data
 from gridtrial.scenarios.tree import Keys, Node, assign, from_python, value_at
 from gridtrial.scenarios.writing import input_files
 from gridtrial.studies.patches import difference, without_nulls

@@ -7,9 +7,11 @@ import shutil
 import sys
 import threading
 
+from dask.config import set as configured
 from distributed import Worker
 
-from gridtrial.studies.cluster import LOCAL_CONFIG, LOOPBACK, configured
+from gridtrial.scenarios.openings import LOOPBACK
+from gridtrial.studies.cluster import LOCAL_CONFIG
 
 
 def _leave_with_driver(scratch: str) -> None:

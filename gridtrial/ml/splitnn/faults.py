@@ -6,7 +6,7 @@ from torch import Tensor
 
 FAULTY_SHARE = 0.7
 ALL_LOST_SHARE = 0.01
-LOST, STUCK, MIXED_UP = range(3)
+LOST, STUCK = 0, 1  # The third kind is taken from another sample.
 KIND_SHARES = (0.87, 0.1, 0.03)
 
 

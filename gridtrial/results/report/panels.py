@@ -77,14 +77,12 @@ def _queues_and_drops(run: Run) -> Iterator[Panel]:
     colours: dict[int, int] = {}  # A place keeps its colour from one panel to the next.
 
     def busiest(names: dict[str, str], scale: float) -> list[Trace]:
-        totals = [
-            (total, column, place)
-            for column in names
-            for place, total in enumerate(np.bincount(place_of, table[column].to_numpy()))
-            if total
-        ]
+        peaks = []
+        for column in names:
+            np.maximum.at(highest := np.zeros(len(places)), place_of, table[column].to_numpy())
+            peaks += [(peak, column, place) for place, peak in enumerate(highest) if peak]
         traces = []
-        for _, column, place in sorted(totals, reverse=True)[:MAX_PLACES]:
+        for _, column, place in sorted(peaks, reverse=True)[:MAX_PLACES]:
             # The table leaves out the rows in which nothing happened.
             values = np.bincount(row_of, table[column].to_numpy() * (place_of == place), len(times))[
                 : len(times)
