@@ -2,6 +2,7 @@
 
 import atexit
 import sys
+import time
 from typing import Any
 
 from gridtrial.core.errors import SimulationError
@@ -12,6 +13,7 @@ import helics  # noqa: E402
 sys.excepthook = _excepthook  # The import replaces it.
 
 ffi, lib = helics.ffi, helics.lib
+ACKNOWLEDGEMENT_S = 0.002
 QUIET = "--loglevel=no_print"  # We report failures ourselves, with their causes.
 
 
@@ -49,6 +51,8 @@ class Core:
         self._handle = call("helicsCreateCore", kind, name, f"{options} {QUIET}")
         if not call("helicsCoreConnect", self._handle):
             raise SimulationError("the HELICS core cannot reach its broker")
+        # A federate that finds its core not yet acknowledged sleeps for 100 ms. So let the broker answer.
+        time.sleep(ACKNOWLEDGEMENT_S)
 
     def close(self) -> None:
         call("helicsCoreDisconnect", self._handle)

@@ -6,6 +6,7 @@ is cached under the hash of its files and of the code that solved it.
 
 import hashlib
 from contextlib import suppress
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from zipfile import BadZipFile
@@ -50,6 +51,11 @@ def case_files(case: str, dynamics: str | None, typical: bool = False) -> list[P
 def load_case(case: str, dynamics: str | None = None, load_scale: float = 1, typical: bool = False) -> Case:
     paths = case_files(case, dynamics, typical)
     contents = [read_limited(path, MAX_FILE_BYTES) for path in paths]
+    return _solved(tuple(paths), tuple(contents), load_scale, typical)
+
+
+@lru_cache(maxsize=1)  # A study's worker asks for the same case again and again.
+def _solved(paths: tuple[Path, ...], contents: tuple[bytes, ...], load_scale: float, typical: bool) -> Case:
     key = [source_digest("grid"), version("pandapower"), paths[0].suffix, repr((float(load_scale), typical))]
     key += [hashlib.sha256(content).hexdigest() for content in contents]
     cached = cache_dir() / "cases" / f"{hashlib.sha256(' '.join(key).encode()).hexdigest()}.npz"
