@@ -10,8 +10,9 @@ demo: .venv/.base
 	@for name in $(SCENARIOS); do $(BIN)/gridtrial run $$name --out $(DEMO)/$$name && echo || exit 1; done
 	@$(BIN)/gridtrial report $(addprefix $(DEMO)/,$(SCENARIOS)) --out $(DEMO)/comparison.html
 
+# Threads that spin while they wait would starve the other process.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

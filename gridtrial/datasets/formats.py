@@ -18,6 +18,7 @@ from gridtrial.datasets.plan import Plan
 from gridtrial.results.spool import ROW_GROUP_BYTES
 
 SUFFIXES = {"parquet": ".parquet", "csv": ".csv", "ipal": ".state.gz"}
+LINES_AT_ONCE = 2000
 GAP_S = 60  # Between runs, on IPAL's one clock.
 
 Write = Callable[[pa.Table], None]
@@ -69,7 +70,10 @@ class Ipal:
     def file(self, path: Path) -> Iterator[Write]:
         # With no name or date inside, the same data give the same bytes.
         with path.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as file:
-            yield lambda table: file.writelines([self._lines(table).encode()])
+            yield lambda table: file.writelines(
+                self._lines(table.slice(at, LINES_AT_ONCE)).encode()
+                for at in range(0, len(table), LINES_AT_ONCE)
+            )
 
     def _lines(self, table: pa.Table) -> str:
         times_s = (self.starts_s[table["run"][0].as_py()] + table["time_s"].to_numpy()).round(6).tolist()

@@ -13,11 +13,13 @@ PERPLEXITY, EXAGGERATION, EXAGGERATED_ITERATIONS = 30, 12, 250
 # a high momentum then spreads them in half the usual steps. Only the last steps need accuracy.
 STAGES = ((EXAGGERATED_ITERATIONS, EXAGGERATION, 1.2, 0.8), (220, 1, 0.8, 0.95), (50, 1, 0.5, 0.8))
 FFT_FROM_ROWS = 30_000
+ROWS_PER_JOB = 1000  # With fewer, on a busy machine, threads would mostly wait for each other.
 
 
 def embed_points(features: Array, perplexity: float, seed: int) -> tuple[Array, float]:
     """Each row's place in two dimensions, and the KL divergence."""
     rows, key = len(features), stream_key(seed, "t-SNE") % 2**32
+    jobs = min(cpu_count(), 1 + rows // ROWS_PER_JOB)
     # Exact neighbours by matrix products are quicker than any tree at these sizes.
     distances, neighbours = (
         NearestNeighbors(algorithm="brute")
@@ -27,16 +29,14 @@ def embed_points(features: Array, perplexity: float, seed: int) -> tuple[Array, 
     index = nearest_neighbors.PrecomputedNeighbors(
         neighbours, (distances / (distances.mean() or 1)).astype(float)
     )
-    affinities = affinity.PerplexityBasedNN(perplexity=perplexity, knn_index=index, n_jobs=cpu_count())
+    affinities = affinity.PerplexityBasedNN(perplexity=perplexity, knn_index=index, n_jobs=jobs)
     # A second column gives PCA two components even where there is one feature.
     padded = np.column_stack(
         [features, 1e-6 * features.std() * stream(seed, "t-SNE").standard_normal(rows, np.float32)]
     )
     start = initialization.pca(padded, random_state=key).astype(float)
     method = "fft" if rows >= FFT_FROM_ROWS else "bh"
-    places = TSNEEmbedding(
-        start, affinities, negative_gradient_method=method, n_jobs=cpu_count(), random_state=key
-    )
+    places = TSNEEmbedding(start, affinities, negative_gradient_method=method, n_jobs=jobs, random_state=key)
     for iterations, exaggeration, theta, momentum in STAGES:
         places.optimize(
             iterations,
@@ -48,6 +48,4 @@ def embed_points(features: Array, perplexity: float, seed: int) -> tuple[Array, 
             max_step_norm=5,
         )
     points = np.array(places)
-    return points, float(
-        tsne.kl_divergence_bh(points, affinities.P, 1, {"theta": 0.2}, None, True, cpu_count())[0]
-    )
+    return points, float(tsne.kl_divergence_bh(points, affinities.P, 1, {"theta": 0.2}, None, True, jobs)[0])
