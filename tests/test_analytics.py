@@ -1,5 +1,6 @@
 """The analytics federate, on runs that its map never saw."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -56,8 +57,9 @@ def test_states_are_right_and_the_flood_is_flagged_in_time_with_unseen_seeds_tim
     assert len(recalls) == 4 and recalls.mean() >= 0.98
 
 
-def test_an_hour_of_benign_operation_raises_no_alarm(run):
-    result = run("sps-analytics", {"duration": "1 h", "events": None}, seed=77)
+def test_benign_operation_raises_no_alarm(run):
+    """`make soak` makes it an hour."""
+    result = run("sps-analytics", {"duration": os.environ.get("BENIGN", "10 min"), "events": None}, seed=77)
     assert result.dataset.timeout_relay_a.any() and times(result, "alarm_raised") == []
 
 
