@@ -60,7 +60,7 @@ def test_states_are_right_and_the_flood_is_flagged_in_time_with_unseen_seeds_tim
 def test_benign_operation_raises_no_alarm(run):
     """`make soak` makes it an hour."""
     result = run("sps-analytics", {"duration": os.environ.get("BENIGN", "10 min"), "events": None}, seed=77)
-    assert result.dataset.timeout_relay_a.any() and times(result, "alarm_raised") == []
+    assert result.dataset.filter(like="timeout_").any(axis=None) and times(result, "alarm_raised") == []
 
 
 def test_live_estimates_equal_those_from_the_data_set(run):

@@ -52,7 +52,7 @@ def show_export(card: dict[str, Any], folder: Path) -> None:
     console = open_console()
     console.print(f"{card['name']}: {card['split_by']}")
     files = {
-        split["file"]: f"{split['rows']:,} rows of {split['runs']:,} runs"
+        split["file"]: f"{split['rows']:,} rows of {split['runs']:,} run{'s' * (split['runs'] != 1)}"
         for split in card["splits"].values()
     }
     show_figures({**files, "Data card": folder / "README.md"})
