@@ -120,7 +120,7 @@ def recover(run: Run) -> None:
     except Timeout:
         raise InputError(f"the run in {run.folder} is still going: wait for it to end") from None
     folder.manifest = run.manifest
-    folder.seal("interrupted", "the run was killed before it could finish", {})
+    folder.seal("interrupted", "the run was killed, or its disk was full, before it could finish", {})
 
 
 def _lock(path: Path) -> FileLock:
