@@ -12,7 +12,7 @@ from gridtrial.ml.scores import balanced_rows, scores
 from gridtrial.ml.splitnn import adversary
 from gridtrial.ml.splitnn.design import POOLINGS, preset
 from gridtrial.ml.splitnn.evaluation import cases, climb_gradient
-from gridtrial.ml.splitnn.inference import activations_of, everyone
+from gridtrial.ml.splitnn.inference import activations_of, everyone, logits_of
 from gridtrial.ml.splitnn.network import SplitNN
 from gridtrial.ml.splitnn.pooling import POOLS
 from gridtrial.ml.splitnn.samples import Samples, split_groups
@@ -106,6 +106,19 @@ def test_the_gradient_attack_raises_the_loss_within_the_real_range_of_its_target
         cross_entropy(network.centre.forward(each, everyone(sent)), truth) for each in (sent, forged)
     )
     assert after > before
+
+
+@pytest.mark.parametrize(("runs", "steps"), [(1, 3), (1, 5000), (7, 1300), (5000, 1)])
+def test_predictions_in_blocks_equal_those_of_one_pass_with_gradients(runs, steps):
+    random, rows = np.random.default_rng(1), np.arange(runs * steps)
+    values = [random.normal(size=(len(rows), size)).astype(np.float32) for size in (4, 3)]
+    network = SplitNN([4, 3], 4, preset("location", "resilient"), seed=1)
+    sent = activations_of(network, Samples(values, 0 * rows, rows % steps == 0, rows // steps))
+
+    by_step = [torch.from_numpy(own).view(runs, steps, -1).transpose(0, 1) for own in values]
+    whole = torch.stack(network.activations(by_step, [None] * 2)[0])
+    logits = network.centre.forward(whole, everyone(whole)).view(steps, runs, 4).transpose(0, 1)
+    torch.testing.assert_close(logits_of(network, sent, everyone(sent)), logits.flatten(0, 1))
 
 
 def test_an_activation_depends_on_no_later_row_no_other_run_and_no_other_client():

@@ -57,10 +57,14 @@ def activations_of(network: SplitNN, samples: Samples) -> Tensor:
 
 def logits_of(network: SplitNN, activations: Tensor, arrived: Tensor) -> Tensor:
     @torch.no_grad()
-    def block(at: int) -> Tensor:
-        return network.centre.forward(activations[:, at : at + BLOCK_ROWS], arrived[:, at : at + BLOCK_ROWS])
+    def block(both: tuple[Tensor, Tensor]) -> Tensor:
+        return network.centre.forward(*both)
 
-    return torch.cat(spread(block, range(0, arrived.shape[1], BLOCK_ROWS)))
+    # As many blocks for each thread, so that none is left waiting.
+    threads = min(torch.get_num_threads(), -(-arrived.shape[1] // BLOCK_ROWS))
+    count = threads * -(-arrived.shape[1] // (threads * BLOCK_ROWS))
+    blocks = zip(activations.tensor_split(count, 1), arrived.tensor_split(count, 1), strict=True)
+    return torch.cat(spread(block, list(blocks)))
 
 
 def everyone(activations: Tensor) -> Tensor:

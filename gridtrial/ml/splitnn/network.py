@@ -11,6 +11,20 @@ from gridtrial.ml.splitnn.design import OUTPUTS, Design
 from gridtrial.ml.splitnn.pooling import POOLS, pooled_width
 
 State = tuple[Tensor, Tensor] | None
+ONEDNN_ROWS = 512  # With fewer, setting it up costs more than it saves.
+_ONEDNN = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+
+
+def _layer(values: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
+    """oneDNN's layer is twice as fast as torch's default on AMD processors, but has no gradient."""
+    large = values.numel() >= ONEDNN_ROWS * values.shape[-1]
+    if large and _ONEDNN and values.is_cpu and not torch.is_grad_enabled():
+        fused: Tensor = torch.ops.mkldnn._linear_pointwise(
+            values, weight, bias, "relu" if relu else "none", [], ""
+        )
+        return fused
+    values = linear(values, weight, bias)
+    return values.relu_() if relu else values
 
 
 def _parameter(*shape: int, bound: float, random: torch.Generator) -> nn.Parameter:
@@ -31,10 +45,10 @@ class Dense(nn.Module):
         ]
         self.weights, self.biases = map(nn.ParameterList, zip(*self._layers, strict=True))
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, last_relu: bool = False) -> Tensor:
         for weight, bias in self._layers[:-1]:
-            values = linear(values, weight, bias).relu_()
-        return linear(values, *self._layers[-1])
+            values = _layer(values, weight, bias, relu=True)
+        return _layer(values, *self._layers[-1], last_relu)
 
 
 class Memory(nn.Module):
@@ -49,7 +63,7 @@ class Memory(nn.Module):
 
     def forward(self, features: Tensor, state: State) -> tuple[Tensor, State]:
         steps, lanes, _ = features.shape
-        narrowed = self.narrow.forward(features).relu_()
+        narrowed = self.narrow.forward(features, last_relu=True)
         hidden, cell = state or (features.new_zeros(lanes, self._size),) * 2
         if steps == 1:  # The call for sequences costs five times as much to set up.
             hidden, cell = torch.lstm_cell(narrowed[0], (hidden, cell), *self._gates)
