@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Experiment:
         self.attacks_tested: list[int] = []
         """For each task and seed, how many different attacks the scored rows have."""
         self._seeds, self._epochs, self._models = range(1, seeds + 1), epochs, models
+        self._scaling = Lock()  # Making features takes twice their size, so jobs take turns.
         numbers, total = count(1), len(TASKS) * (seeds * (len(POOLINGS) + 1) + 1)
         self._trained: Callable[[], None] = lambda: on_progress(next(numbers), total, "models")
         on_progress(0, total, "models")
@@ -87,7 +89,9 @@ class Experiment:
         self._trained()
 
     def _noisy(self, tasks: dict[str, Loaded], task: str, seed: int, check: Callable[[], None]) -> None:
-        self._clean(Fitting(tasks[task], task, seed), "high_noise", self._epochs, check)
+        with self._scaling:
+            fitting = Fitting(tasks[task], task, seed)
+        self._clean(fitting, "high_noise", self._epochs, check)
 
     def _clean(self, fitting: Fitting, name: str, epochs: int, check: Callable[[], None]) -> None:
         model = fitting.fit(preset(fitting.task, "resilient"), epochs, lambda _: check())
