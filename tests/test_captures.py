@@ -66,15 +66,17 @@ def test_tsharks_phasors_and_commands_are_those_of_the_data_set(run):
 
 def test_tsharks_registers_are_the_data_sets_voltage_and_set_point(run):
     result = run("voltwatt-baseline", {"duration": 20, "record.pcap.at": "site_675"}, pcap=True)
-    fields = "modbus.func_code", "modbus.regval_uint16"
-    _, reply, write, _ = rows = tshark(result.folder / "traffic.pcapng", *fields, options=["-Y", "modbus"])[
-        :4
+    fields = [f"modbus.{name}" for name in ("func_code", "reference_num", "word_cnt", "regval_uint16")]
+    rows = tshark(result.folder / "traffic.pcapng", "_ws.expert", *fields, options=["-Y", "modbus"])
+    poll, reply, write, echo = rows[:4]
+    assert [poll[:4], reply[:2], write[:4], echo[:4]] == [
+        ["", "4", "0", "6"],
+        ["", "4"],
+        ["", "16", "0", "2"],
+        ["", "16", "0", "2"],
     ]
-    assert [row[0] for row in rows] == ["4", "4", "16", "16"]
-    words, row = (
-        [int(word) for each in (reply, write) for word in each[1].split(",")[:2]],
-        result.dataset.iloc[1],
-    )
+    words = [int(word) for each in (reply, write) for word in each[-1].split(",")[:2]]
+    row = result.dataset.iloc[1]
     recorded = row.cyber_inverter_675_voltage_pu, row.cyber_inverter_675_set_point_kw
     assert struct.unpack(">ff", struct.pack(">4H", *words)) == pytest.approx(recorded)
 

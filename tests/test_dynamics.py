@@ -50,12 +50,13 @@ def test_the_9_bus_trajectories_agree_with_andes(run, path):
         assert times(result, "band_left")[0] == pytest.approx(left_s, abs=1e-3)
 
 
-@pytest.mark.parametrize("dyr", sorted((DATA / "mixed").glob("*.dyr")), ids=lambda path: path.stem)
-def test_another_network_at_50_hz_with_taps_and_other_models_agrees_with_andes(run, dyr):
+@pytest.mark.parametrize(("name", "within_hz"), [("mixed", 0.002), ("controls", 0.004)])
+def test_another_network_at_50_hz_with_taps_and_other_models_agrees_with_andes(run, name, within_hz):
+    dyr = DATA / "mixed" / f"{name}.dyr"
     ours = run(DATA / "mixed" / "mixed.yaml", {"transmission.dynamics": dyr}).transmission
     expected = pd.read_csv(dyr.with_suffix(".csv"))
     expected.loc[expected.time > 3.02, "speed_g307_pu"] = np.nan
-    for pattern, tolerance in (("speed_", 0.004 / 50), ("v_bus", 0.001)):
+    for pattern, tolerance in (("speed_", within_hz / 50), ("v_bus", 0.001)):
         columns = expected.filter(like=pattern).columns
         np.testing.assert_allclose(ours[columns], expected[columns], rtol=0, atol=tolerance)
 
