@@ -124,10 +124,9 @@ def test_a_damaged_message_under_a_sound_checksum_is_read_or_refused():
         ),
     ]
     for clean, read in readers:
-        refused = 0
+        accepted = 0
         for seed in range(10 * ROUNDS):
             with suppress(FrameError):
-                refused += 1
                 read(damaged(clean, random.Random(seed)))
-                refused -= 1
-        assert refused < 10 * ROUNDS
+                accepted += 1
+        assert accepted > 0

@@ -1,5 +1,6 @@
 """Runs a SplitNN over many rows, in blocks that stay in the processor's cache."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -61,8 +62,9 @@ def logits_of(network: SplitNN, activations: Tensor, arrived: Tensor) -> Tensor:
         return network.centre.forward(*both)
 
     # As many blocks for each thread, so that none is left waiting.
-    threads = min(torch.get_num_threads(), -(-arrived.shape[1] // BLOCK_ROWS))
-    count = threads * -(-arrived.shape[1] // (threads * BLOCK_ROWS))
+    least = math.ceil(arrived.shape[1] / BLOCK_ROWS)
+    threads = min(torch.get_num_threads(), least)
+    count = threads * math.ceil(least / threads)
     blocks = zip(activations.tensor_split(count, 1), arrived.tensor_split(count, 1), strict=True)
     return torch.cat(spread(block, list(blocks)))
 
