@@ -28,7 +28,8 @@ from gridtrial.devices.stages import Stage
 from gridtrial.devices.traffic import Traffic
 from gridtrial.devices.volt_watt import SetCurve, VoltWatt
 from gridtrial.grid.feeder.events import CloudCover, LoadStep, SetBess, TapChange
-from gridtrial.grid.feeder.settings import Bess, Coupling, Feeder, Profile, Pv
+from gridtrial.grid.feeder.profile_settings import Profile
+from gridtrial.grid.feeder.settings import Bess, Coupling, Feeder, Pv
 from gridtrial.grid.transmission.events import Fault, ShedLoad, TripGenerator, TripLine
 from gridtrial.grid.transmission.settings import Transmission
 from gridtrial.network.events import AddRule, Congestion, RemoveRule

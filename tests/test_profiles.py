@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridtrial import InputError
+from gridtrial.grid.feeder.profile_settings import Profile
 from gridtrial.grid.feeder.profiles import fill_gaps, read_profile
-from gridtrial.grid.feeder.settings import Profile
 
 START = datetime(2024, 3, 4, 22)
 TIMES = [START + timedelta(minutes=15 * number) for number in range(12)]

@@ -25,6 +25,7 @@ def run(
     live: bool = False,
     allow_code: bool = False,
     overwrite: bool = False,
+    report: bool = True,
     on_live: Callable[[dict[str, Any]], None] = lambda served: None,
     progress: Callable[[float, float], None] | None = None,
 ) -> "Run":
@@ -32,6 +33,7 @@ def run(
 
     `set` changes keys, as in `{"events.trip.at": 2}`. `progress` is called with the simulated time and
     the duration, and `on_live` with the real address and port of each device that `live` serves.
+    `report=False` leaves out report.html, which `gridtrial.report` can write later.
     Raises InputError before anything starts, and RunError if the run fails.
     """
     from gridtrial.scenarios.loading import Consent, load
@@ -46,9 +48,8 @@ def run(
         if progress:
             progress(time_s, checked.scenario.duration)
 
-    return execute(
-        checked, None if out is None else Path(out), overwrite, processes, on_progress, on_live=on_live
-    )
+    folder = None if out is None else Path(out)
+    return execute(checked, folder, overwrite, processes, on_progress, report=report, on_live=on_live)
 
 
 def check(scenario: "Source", *, set: "Overrides" = (), allow_code: bool = False) -> "Scenario":

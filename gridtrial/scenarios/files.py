@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from gridtrial.core.errors import InputError
 from gridtrial.grid.feeder.circuit import Circuit, bundled_circuits, load_circuit
-from gridtrial.grid.feeder.settings import SYNTHETIC
+from gridtrial.grid.feeder.profile_settings import SYNTHETIC
 from gridtrial.grid.transmission.case import Case
 from gridtrial.grid.transmission.loading import bundled_cases, bundled_dynamics, load_case
 from gridtrial.grid.transmission.settings import Transmission

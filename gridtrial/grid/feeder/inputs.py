@@ -5,8 +5,9 @@ from datetime import datetime
 
 from gridtrial.core.errors import InputError
 from gridtrial.grid.feeder.circuit import Circuit
+from gridtrial.grid.feeder.profile_settings import SYNTHETIC
 from gridtrial.grid.feeder.profiles import Series, read_profile
-from gridtrial.grid.feeder.settings import SYNTHETIC, Feeder
+from gridtrial.grid.feeder.settings import Feeder
 
 DEFAULT_START = datetime(2024, 7, 1)
 LOAD = ("load_profile",)

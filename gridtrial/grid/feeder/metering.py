@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from gridtrial.core.clock import SECOND_NS, ns
 from gridtrial.grid.feeder.inputs import FeederInputs
 from gridtrial.grid.feeder.model import FeederModel
+from gridtrial.grid.feeder.profile_settings import SYNTHETIC
 from gridtrial.grid.feeder.readings import FeederReadings
-from gridtrial.grid.feeder.settings import SYNTHETIC, Feeder
+from gridtrial.grid.feeder.settings import Feeder
 
 UNSUPPLIED_PU = 0.1  # A load under this is off, which is not a voltage violation.
 BESS_COLUMNS = ("pu", "kw", "soc", "set_point_kw")

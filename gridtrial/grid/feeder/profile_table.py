@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gridtrial.core.cells import is_number, read_numbers, separator_of
 from gridtrial.core.errors import InputError, listed, suggest
 from gridtrial.core.files import read_limited
-from gridtrial.grid.feeder.settings import Profile
+from gridtrial.grid.feeder.profile_settings import Profile
 
 MAX_FILE_BYTES = 200_000_000
 MAX_HEAD_ROWS = 100

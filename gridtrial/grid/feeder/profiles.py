@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from gridtrial.core.clock import DAY_S, ns
 from gridtrial.core.errors import InputError
+from gridtrial.grid.feeder.profile_settings import Profile
 from gridtrial.grid.feeder.profile_table import read_columns
-from gridtrial.grid.feeder.settings import Profile
 
 SHORT_GAP_S = 7200
 MAX_SLOTS = 20_000_000

@@ -1,11 +1,9 @@
 """The `feeder` section of a scenario."""
 
 from collections.abc import Callable
-from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     SerializerFunctionWrapHandler,
@@ -17,9 +15,8 @@ from pydantic import (
 from gridtrial.core.errors import listed
 from gridtrial.core.settings import ONE_OR_MORE, Name, Settings, known, refers_to
 from gridtrial.core.units import Count, Hertz, KilowattHours, Kilowatts, Number, Period, PerUnit, Share
+from gridtrial.grid.feeder.profile_settings import SYNTHETIC, LocalTime, Profile, ProfileOrFile
 from gridtrial.grid.transmission.settings import LoadBus
-
-SYNTHETIC = "synthetic"
 
 # From a BESS's voltage in pu and its state of charge to its set point, as a share of its rating.
 ControlLaw = Callable[[float, float], float]
@@ -33,36 +30,6 @@ BessName = Annotated[Name, refers_to("BESS")]
 Phase = Annotated[
     Count, BeforeValidator(lambda value: {"a": 1, "b": 2, "c": 3}.get(str(value).lower(), value))
 ]
-# A time as a wall clock shows it.
-LocalTime = Annotated[datetime, AfterValidator(lambda value: value.replace(tzinfo=None))]
-
-
-class Profile(Settings):
-    """How a load or a PV plant varies. A bare name or path stands for `file`."""
-
-    file: Annotated[str, BeforeValidator(str)]
-    """A CSV file, or `synthetic` for a seeded, made-up profile."""
-    column: Annotated[str, BeforeValidator(str)] | None = None
-    """The column of values, by name or by number from 1. Needed where there are several."""
-    base: Annotated[Number, Field(gt=0)] | None = None
-    """The value that stands for the circuit's own loads, or the plant's rating. The default is the peak."""
-    start: LocalTime | None = None
-    """Where in the file the run starts. The default follows the feeder's `start`."""
-    day_first: bool | None = None
-    """Whether 01/02/2024 is in February. Needed only where the file does not show it."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark. Needed only where the file does not show it."""
-    time_zone: str | None = None
-    """Such as Europe/Berlin. Needed only for clock changes that are not found by themselves."""
-    step: Period | None = None
-    """The time between rows, for a file that has no dates."""
-
-
-def _file_alone(value: Any) -> Any:
-    return value if isinstance(value, dict | Profile | list) else {"file": value}
-
-
-ProfileOrFile = Annotated[Profile, BeforeValidator(_file_alone, json_schema_input_type=Profile | str)]
 
 
 class Plant(Settings):

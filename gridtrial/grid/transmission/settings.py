@@ -91,6 +91,8 @@ class Transmission(Settings):
     """Generator under- and over-frequency protection: true, false or its settings."""
     band: tuple[Hertz, Hertz] | None = None
     """The frequencies that count as stable, in Hz. The default is nominal, give or take 0.5 Hz."""
+    voltage_band: tuple[PerUnit, PerUnit] = (0.9, 1.1)
+    """The bus voltages that count as healthy, in pu. A bus that ends outside makes the run `degraded`."""
     step: Period = 1 / 120
     """The longest solver step. Fast models shorten it by themselves."""
 
