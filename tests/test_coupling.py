@@ -5,6 +5,7 @@ import pytest
 from conftest import feeder, grid
 
 import gridtrial
+from gridtrial.grid.feeder.circuit import BUNDLED
 
 TRIP = {"trip": {"at": 1, "do": "trip_generator", "bus": 1}}
 SHORT = {"duration": 8, "events.trip.at": 2}
@@ -63,6 +64,30 @@ def test_a_shed_at_the_bus_sheds_feeder_load_without_waiting_for_the_next_solve(
     assert result.feeder.demand_kw.tolist() == pytest.approx([3466, 3466, 2599.5, 2599.5, 2599.5])
     drawn = result.transmission.feeder_mw
     assert (drawn[31:60] / drawn[30]).between(0.72, 0.78).all()
+
+
+@pytest.mark.parametrize("fraction", [0.4, 1])
+def test_a_shed_takes_the_copies_pv_batteries_and_generators_off_too(run, tmp_path, fraction):
+    path = tmp_path / "own.dss"
+    own = "new pvsystem.p bus1=680 kv=4.16 kva=500 pmpp=500\nnew generator.g bus1=633 kv=4.16 kw=300\n"
+    path.write_text((BUNDLED / "ieee13.dss").read_text() + own)
+    events = {
+        "out": {"at": 0, "do": "set_bess", "bess": "b", "power": 100},
+        "shed": {"at": 0.5, "do": "shed_load", "bus": 8, "fraction": fraction},
+    }
+    plants = {
+        "pv": {"big": {"bus": 671, "power": "2 MW"}},
+        "bess": {"b": {"bus": 675, "power": 100, "energy": 999, "ramp_time": 0.01}},
+    }
+    result = run(coupled(events, 1, circuit=path, start="2024-07-01 12:00", **plants), report=False)
+    above, below = result.transmission, result.feeder
+    left = 1 - fraction
+    # The copies that are left draw a little more, because the shed raises their voltage.
+    assert above.feeder_mw[29] == pytest.approx(left * above.feeder_mw[10], rel=0.1, abs=1e-9)
+    assert above.feeder_mw[29] == pytest.approx(0.020 * below.source_kw[29], rel=1e-4, abs=1e-9)
+    for column in ("pv_big_kw", "bess_b_kw", "demand_kw", "connected"):
+        assert below[column][29] == pytest.approx(left * below[column][10])
+    assert (below.v_671_1_pu[29] > 0.9) == (left > 0)
 
 
 def test_each_direction_has_its_own_rate(run):

@@ -30,7 +30,7 @@ class FeederFederate:
         self._truth = RowSpool(folder, "truth/feeder", self._metering.truth_columns, self._timeline.flush)
         laws = [device.control_laws(scenario.devices) for device in scenario.devices.values()]
         self._laws = {bess: law for each in laws for bess, law in each.items()}
-        self._coupling, self._connected = settings.coupling, 1.0
+        self._coupling = settings.coupling
         if self._coupling and checked.case:
             self._nominal_hz = checked.case.nominal_hz
             periods = self._coupling.down_period, self._coupling.up_period
@@ -47,14 +47,14 @@ class FeederFederate:
         if step == 0:
             model.settle(self._laws)
         if due or shed:
-            self._metering.update(model.solve(instant_ns) or step == 0)
+            self._metering.update(model.solve(instant_ns) or step == 0 or shed)
             if step % self._per_row == 0:
                 self._metering.write_truth(self._truth.next_row())
         if step == steps.count:
             return {}
         outbox = {CYBER: self._metering.readings() if due else b""}  # Nothing means no news.
         if self._coupling:
-            power_mva = model.source_kva * self._coupling.multiplier / 1e3
+            power_mva = model.source_kva * model.connected * self._coupling.multiplier / 1e3
             outbox[GRID] = (
                 UP.pack(power_mva.real, power_mva.imag) if shed or step % self._per_up == 0 else b""
             )
@@ -84,10 +84,8 @@ class FeederFederate:
                 self._batteries[number].command(time_ns, power_kw)
 
     def _take_supply(self, step: int, voltage_pu: float, frequency_hz: float, connected: float) -> bool:
-        """True if load has just been shed, which does not wait for the next solve."""
-        shed, self._connected = connected != self._connected, connected
-        if shed:
-            self._model.demand.scale("transmission shed", connected)
+        """True if copies have just been shed, which does not wait for the next solve."""
+        shed = connected != self._model.connected
         if shed or step % self._per_down == 0:
-            self._model.supply(voltage_pu, frequency_hz, self._nominal_hz)
+            self._model.supply(voltage_pu, frequency_hz, self._nominal_hz, connected)
         return shed

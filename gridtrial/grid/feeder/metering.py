@@ -36,8 +36,14 @@ class FeederMetering:
             *(f"bess_{name}_{part}" for name in settings.bess for part in BESS_COLUMNS),
             *(f"pv_{name}_kw" for name in settings.pv),
             *model.regulators.columns,
+            *(["connected"] if settings.coupling else []),
             *(f"v_{'_'.join(node.rsplit('.', 1))}_pu" for node in circuit.nodes),
         ]  # fmt: skip
+        self._power_columns = [
+            index
+            for index, name in enumerate(self.truth_columns)
+            if name.endswith(("_kw", "_kvar")) and not name.startswith(("tap_", "capacitor_"))
+        ]
 
     def update(self, changed: bool) -> None:
         """Call after each solve. A state counts from its solve until the next."""
@@ -46,7 +52,7 @@ class FeederMetering:
         if changed:
             voltage = model.voltages.item
             self._bess_pu = [sum(map(voltage, nodes)) / len(nodes) for nodes in model.bess_nodes]
-            self._source_kw = model.source_kva.real
+            self._source_kw = model.source_kva.real * model.connected
             self._judge(model.voltages[self._load_nodes])
         plants: list[float] = []
         for voltage_pu, battery in zip(self._bess_pu, model.batteries.values(), strict=True):
@@ -61,7 +67,12 @@ class FeederMetering:
         source = model.source_kva
         head = [model.now_ns / SECOND_NS, source.real, source.imag, model.demand.total_kw, *self._range_pu]
         head += self._plants + model.positions
-        row[: len(head)], row[len(head) :] = head, model.voltages
+        if self._settings.coupling:
+            head.append(model.connected)
+        row[: len(head)] = head
+        row[len(head) :] = model.voltages
+        if model.connected < 1:  # Powers are means over all copies, and those that were shed have none.
+            row[self._power_columns] *= model.connected
 
     def summary(self, end_ns: int) -> dict[str, Any]:
         self._accumulate(end_ns)

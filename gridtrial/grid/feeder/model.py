@@ -37,6 +37,8 @@ class FeederModel:
         self.voltages = np.zeros(len(inputs.circuit.nodes))
         self.source_kva, self.solves = 0j, 0
         self.pv_kw: list[float] = []
+        self.connected = 1.0
+        """The share of a coupled feeder's copies whose breakers are closed. The model is one of those."""
         self._settings, self._inputs, self._timeline = settings, inputs, timeline
         self._engine = engine = opendss.acquire()
         opendss.compile_script(
@@ -70,8 +72,11 @@ class FeederModel:
     def tell(self, source: str, kind: str, detail: str) -> None:
         self._timeline.append(Entry(self.now_ns, source, kind, detail))
 
-    def supply(self, voltage_pu: float, frequency_hz: float, nominal_hz: float) -> None:
-        self._source_pu, self._frequency_hz, self._nominal_hz = voltage_pu, frequency_hz, nominal_hz
+    def supply(self, voltage_pu: float, frequency_hz: float, nominal_hz: float, connected: float) -> None:
+        self.connected = connected
+        self._source_pu = voltage_pu if connected > 0 else 0.0
+        self._frequency_hz = frequency_hz
+        self._nominal_hz = nominal_hz
 
     def settle(self, laws: Mapping[str, ControlLaw]) -> None:
         """Finds the starting state: regulators at rest, and each controlled BESS where its law puts it."""

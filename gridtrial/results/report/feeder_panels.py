@@ -73,9 +73,13 @@ def curve_panels(run: Run) -> Iterator[Panel]:
 def _dots(run: Run, table: str, x: str, y: str) -> Line:
     """Evenly spaced rows, and those with the extremes."""
     pieces = [Line(np.zeros(0), np.zeros(0))]
-    for batch, share in run.batches(table, [x, y]):
-        known = ~np.isnan(batch[x])
-        xs, ys = batch[x][known], batch[y][known]
+    coupled = "connected" in run.columns(table)
+    for batch, share in run.batches(table, [x, y, "connected"] if coupled else [x, y]):
+        # After a shed, the table has the mean power of all copies, and the curve is that of a connected one.
+        connected = batch["connected"] if coupled else np.ones(len(batch[x]))
+        known = ~np.isnan(batch[x]) & (connected > 0)
+        xs = batch[x][known]
+        ys = batch[y][known] / connected[known]
         if len(xs):
             rows = np.linspace(0, len(xs) - 1, min(len(xs), round(share * MAX_DOTS) + 1)).astype(int)
             rows = np.union1d(rows, [xs.argmin(), xs.argmax(), ys.argmin(), ys.argmax()])
