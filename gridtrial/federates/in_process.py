@@ -1,5 +1,6 @@
 """A federation inside this process, on one shared core."""
 
+import os
 import threading
 from pathlib import Path
 from uuid import uuid4
@@ -7,6 +8,7 @@ from uuid import uuid4
 from gridtrial.federates.base import Steps, build_federate, roles
 from gridtrial.federates.bindings import Broker, Core, abandon
 from gridtrial.federates.lockstep import Member, Progress, describe
+from gridtrial.federates.stall import CpuMeter
 from gridtrial.scenarios.loading import Checked
 
 
@@ -18,6 +20,8 @@ class InProcess:
         self._progress = {role.name: Progress(role.name) for role in self._roles}
         self._members: list[Member] = []
         self._parts: list[Core | Broker] = []
+        self._meter = CpuMeter(os.getpid())
+        self._other_threads = {thread.native_id for thread in threading.enumerate()}
 
     def start(self) -> None:
         federates = []
@@ -38,6 +42,9 @@ class InProcess:
 
     def poll(self) -> list[Progress]:
         return [member.poll() for member in self._members] or list(self._progress.values())
+
+    def read_cpu_s(self) -> float:
+        return self._meter.read(self._other_threads)
 
     def close(self) -> None:
         for member in self._members:

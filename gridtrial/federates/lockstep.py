@@ -9,7 +9,7 @@ import ctypes
 import struct
 import threading
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,8 @@ class Progress:
     """Whether it is in its own code, and not waiting for others."""
     frozen: bool = False
     """Whether its process has been stopped by a signal."""
+    other_threads: list[int] = field(default_factory=list)
+    """The threads of its process whose work is not its own."""
     ended: bool = False
     failure: str | None = None
     summary: dict[str, Any] | None = None
@@ -74,7 +76,10 @@ class Member:
         self._offset_s = place * TURN_OFFSET_S
         self._later_peers = {peer for peer in role.peers if place_of(peer) > place}
         self._addresses = {peer: peer.encode() for peer in role.peers}
-        self._name, self._thread = role.name.encode(), 0
+        self._name = role.name.encode()
+        self._thread = 0
+        self.native_thread = 0
+        """The system's number for the thread that takes its turns."""
         self._lock, self._stopping, self._error = threading.Lock(), False, new_error()
 
         info = lib.helicsCreateFederateInfo()
@@ -130,7 +135,9 @@ class Member:
         if granted_s < self._offset_s / 2:
             return self._offset_s
         with self._lock:
-            progress.busy, self._thread = True, threading.get_ident()
+            progress.busy = True
+            self._thread = threading.get_ident()
+            self.native_thread = self.native_thread or threading.get_native_id()
             try:
                 if not self._stopping and self._take_turn(progress.step):
                     progress.step += 1

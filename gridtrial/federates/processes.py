@@ -22,12 +22,14 @@ from gridtrial.core.errors import SimulationError
 from gridtrial.federates.base import roles
 from gridtrial.federates.bindings import Broker
 from gridtrial.federates.lockstep import CLOSE_WAIT_S, Progress
+from gridtrial.federates.stall import CpuMeter
 from gridtrial.scenarios.loading import Checked
 from gridtrial.scenarios.openings import LOOPBACK
 
 CORE_TYPE = "zmq_ss"  # ZeroMQ on a single port.
 PORT_ATTEMPTS = 5
 EXIT_WAIT_S = 2 * CLOSE_WAIT_S + 0.5
+SILENCE_S = 0.4  # Several reports in a row have not come.
 
 
 class Processes:
@@ -56,6 +58,9 @@ class Processes:
 
     def poll(self) -> list[Progress]:
         return [child.poll() for child in self._children]
+
+    def read_cpu_s(self) -> float:
+        return sum(child.read_cpu_s() for child in self._children)
 
     def close(self) -> None:
         for child in self._children:
@@ -97,6 +102,8 @@ class _Child:
             bufsize=0,
             start_new_session=True,
         )
+        self._meter = CpuMeter(self._process.pid)
+        self._heard_at_s = time.monotonic()
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
         assert self._process.stdin
@@ -108,9 +115,14 @@ class _Child:
         progress = self._progress
         if not self._listener.is_alive() and not progress.failure and not self._dismissed:
             progress.failure = self._cause_of_death()
+        if time.monotonic() - self._heard_at_s > SILENCE_S:
+            progress.busy = True  # A library that keeps Python's lock keeps it from reporting.
         with suppress(psutil.Error):
             progress.frozen = psutil.Process(self._process.pid).status() == psutil.STATUS_STOPPED
         return progress
+
+    def read_cpu_s(self) -> float:
+        return self._meter.read(self._progress.other_threads)
 
     def dismiss(self) -> None:
         assert self._process.stdin
@@ -135,6 +147,7 @@ class _Child:
         with open(self._process.stdout.fileno(), "rb", closefd=False) as lines, suppress(ValueError):
             for line in lines:
                 self._progress = Progress(**json.loads(line))
+                self._heard_at_s = time.monotonic()
                 if self._progress.ended:
                     self._changed.set()
         self._process.stdout.close()

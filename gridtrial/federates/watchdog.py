@@ -8,8 +8,8 @@ from gridtrial.core.clock import SECOND_NS
 from gridtrial.core.errors import SimulationError
 from gridtrial.federates.base import Steps
 from gridtrial.federates.lockstep import Progress
+from gridtrial.federates.stall import POLL_S, WALL_LIMIT, Stall
 
-POLL_S = 0.1
 START_TIMEOUT_S = 300  # The first start compiles, perhaps on a busy machine.
 GRACE_S = 1  # For a federate's cause to arrive after its peers have stopped.
 
@@ -20,6 +20,9 @@ class Federation(Protocol):
     def start(self) -> None: ...
 
     def poll(self) -> list[Progress]: ...
+
+    def read_cpu_s(self) -> float:
+        """The processor time that the federates have used since the last reading."""
 
     def close(self) -> None:
         """Ends whatever was started, and has the federates write out what they hold."""
@@ -41,8 +44,8 @@ def watch(
     join_s: float | None = None,
 ) -> dict[str, Any]:
     """Returns the federates' summaries as one. Outside federates have `join_s` to join."""
-    # Waits are counted in polls, so that time in which we too were suspended does not count.
-    still_s, last = 0.0, None
+    stall = Stall(stall_s, federation.read_cpu_s)
+    last_state = None
     while True:
         federation.changed.clear()
         members = federation.poll()
@@ -51,32 +54,44 @@ def watch(
             on_progress(steps.end_ns / SECOND_NS)
             return {key: value for member in members for key, value in (member.summary or {}).items()}
 
-        running = all(member.ready for member in members)
-        frozen = [member for member in members if member.frozen]
-        state = (
-            [(member.ready, member.step, member.heartbeat, member.ended) for member in members]
-            if running or not frozen
-            else frozen
-        )
-        still_s, last = still_s + POLL_S if state == last else 0.0, state
-        if running:
+        state = [(m.ready, m.step, m.heartbeat, m.ended, m.frozen) for m in members]
+        if state == last_state:
+            stall.add_poll()
+            _raise_if_stuck(members, steps, stall, stall_s, join_s)
+        else:
+            stall = Stall(stall_s, federation.read_cpu_s)
+            last_state = state
+        if all(member.ready for member in members):
             on_progress(steps.start_ns(min(member.step for member in members)) / SECOND_NS)
-        if all(member.ended for member in members) and still_s > GRACE_S:
-            raise SimulationError(f"a message between the federates was lost {_when(members[0], steps)}")
-        if join_s and running and not any(member.step or member.busy for member in members):
-            if still_s > join_s:
-                raise SimulationError(f"the outside federates did not all join and start within {join_s:g} s")
-        elif still_s > (stall_s if running or frozen else START_TIMEOUT_S):
-            raise SimulationError(
-                _stall(frozen or [m for m in members if m.busy or not m.ready], members, steps, still_s)
-            )
         federation.changed.wait(POLL_S)
 
 
-def _stall(culprits: list[Progress], members: list[Progress], steps: Steps, still_s: float) -> str:
-    who = f"the {culprits[0].name} federate" if culprits else "the federation"
-    advice = "" if any(member.frozen for member in members) else ". If it is only slow, raise stall_timeout"
-    return f"{who} is stuck {_when((culprits or members)[0], steps)}: no progress in {still_s:.1f} s{advice}"
+def _raise_if_stuck(
+    members: list[Progress], steps: Steps, stall: Stall, stall_s: float, join_s: float | None
+) -> None:
+    frozen = [member for member in members if member.frozen]
+    starting = [member for member in members if not member.ready]
+    busy = [member for member in members if member.busy]
+    if all(member.ended for member in members) and stall.waited_s > GRACE_S:
+        raise SimulationError(f"a message between the federates was lost {_when(members[0], steps)}")
+    if frozen:
+        if stall.waited_s > stall_s:
+            raise SimulationError(_stuck(frozen[0], steps, f"its process was stopped for {stall_s:g} s"))
+    elif starting:
+        if stall.waited_s > max(START_TIMEOUT_S, WALL_LIMIT * stall_s):
+            raise SimulationError(_stuck(starting[0], steps, f"no progress in {stall.waited_s:.0f} s"))
+    elif join_s and not busy and not any(member.step for member in members):
+        if stall.waited_s > join_s:
+            raise SimulationError(f"the outside federates did not all join and start within {join_s:g} s")
+    elif verdict := stall.verdict():
+        cause = f"{verdict}. If it is only slow, raise stall_timeout"
+        if busy:
+            raise SimulationError(_stuck(busy[0], steps, cause))
+        raise SimulationError(f"the federation is stuck {_when(members[0], steps)}: {cause}")
+
+
+def _stuck(member: Progress, steps: Steps, cause: str) -> str:
+    return f"the {member.name} federate is stuck {_when(member, steps)}: {cause}"
 
 
 def _when(member: Progress, steps: Steps) -> str:

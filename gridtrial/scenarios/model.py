@@ -79,7 +79,9 @@ class Scenario(Settings):
     step: Period | None = None
     """How often the federates exchange. It must divide the periods of sensors and rows."""
     stall_timeout: Annotated[Period, Field(ge=0.5)] = 5
-    """The wall time after which a federate that has not finished its step is taken to be stuck."""
+    """A federate is taken to be stuck after this much wall time in which it neither advances nor computes.
+    One that computes without advancing gets 20 times as much processor time, within 120 times the wall time.
+    """
     transmission: Transmission | None = None
     feeder: Feeder | None = None
     layout: Layout | None = None
