@@ -8,12 +8,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from gridtrial.core.errors import Interrupted, RunError, SimulationError
+from gridtrial.core.pages import REPORT
 from gridtrial.federates.base import Steps
 from gridtrial.federates.in_process import InProcess
 from gridtrial.federates.lockstep import describe
 from gridtrial.federates.watchdog import Federation, raise_failure, watch
 from gridtrial.grid.feeder.environment import safe_in_threads
-from gridtrial.results.folder import LIVE, RunFolder
+from gridtrial.results.folder import LIVE, PCAP, RunFolder
 from gridtrial.results.report.page import write_report
 from gridtrial.results.run import Run
 from gridtrial.scenarios.counterfactual import without_responses
@@ -39,7 +40,9 @@ def execute(
     # The results are the same either way.
     processes = processes or bool(scenario.outside or (scenario.feeder and not safe_in_threads()))
     scenario_yaml, inputs = resolved(checked)  # Read first: they may lie in the folder that is overwritten.
-    folder = RunFolder.claim(out, checked.name, overwrite)
+    optional = {REPORT: report, PCAP: scenario.record.pcap is not None, LIVE: checked.consent.live}
+    names = [*inputs, *(name for name, wanted in optional.items() if wanted)]
+    folder = RunFolder.claim(out, checked.name, overwrite, names)
     summary: dict[str, Any] = {}
     status, cause, failure = "complete", None, None
     try:

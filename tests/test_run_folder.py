@@ -15,6 +15,7 @@ def test_it_holds_the_documented_files(bundled):
     assert sorted(
         path.relative_to(run.folder).as_posix() for path in run.folder.rglob("*") if path.is_file()
     ) == [
+        ".gridtrial-files",
         "dataset.parquet",
         "events.parquet",
         "inputs/case.raw",

@@ -95,11 +95,18 @@ def open_run(folder: str | Path) -> "Run":
 def report(*folders: "str | Path | Run", out: str | Path | None = None) -> list["Run"]:
     """Writes each run's report.html again. With `out`, it also writes a page there that compares them."""
     from gridtrial.core.errors import InputError
+    from gridtrial.core.pages import own_page_title, require_own_page
     from gridtrial.results.report.page import write_comparison, write_report
 
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the comparison is a page: give it a name that ends in .html")
+    if out is not None:
+        require_own_page(Path(out))
+        if own_page_title(Path(out)) not in (None, "Comparison"):
+            raise InputError(f"{out} is a report, and only a comparison is replaced: choose another name")
     runs = [open_run(folder) if isinstance(folder, str | Path) else folder for folder in folders]
+    for each in runs:
+        require_own_page(each.report)
     for each in runs:
         write_report(each)
     if out is not None and runs:

@@ -19,8 +19,10 @@ from gridtrial.captures.flows import Flows
 from gridtrial.captures.packets import payloads
 from gridtrial.captures.phasors import Phasors
 from gridtrial.core.errors import GridtrialError, InputError
-from gridtrial.core.files import claim_folder, replacing, write_json
+from gridtrial.core.files import replacing, write_json
+from gridtrial.core.outputs import Kind, claim
 from gridtrial.core.progress import OnProgress
+from gridtrial.core.signatures import is_table, json_with
 from gridtrial.protocols.framing import FrameError
 from gridtrial.protocols.pcapng import Captured, CutShort, read_packets
 from gridtrial.results.sources import IMPORT_FORMAT, IMPORTED
@@ -35,6 +37,21 @@ COUNTS = (
 )  # fmt: skip
 
 
+def _imported_files(folder: Path) -> Iterator[str]:
+    if json_with(folder / IMPORTED, "format_version", "status", "name"):
+        yield IMPORTED
+        summary = json_with(folder / SUMMARY, "packets", "data_frames", "rows")
+        if summary:
+            yield SUMMARY
+        if summary.get("rows") != 0 and is_table(folder / DATASET, "time_s"):
+            yield DATASET
+        if is_table(folder / MESSAGES, *messages.SCHEMA.names[:2]):
+            yield MESSAGES
+
+
+IMPORT = Kind("an imported capture", (IMPORTED, SUMMARY, DATASET, MESSAGES), _imported_files)
+
+
 def import_capture(
     path: Path, out: Path, attacks_s: Sequence[tuple[float, float]], overwrite: bool, on_progress: OnProgress
 ) -> dict[str, Any]:
@@ -47,7 +64,7 @@ def import_capture(
             )
         except (OSError, EOFError, zlib.error, FrameError) as error:
             raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
-        claim_folder(out, [IMPORTED], "an imported capture", overwrite)
+        output = claim(out, IMPORT, overwrite)
         megabytes = path.stat().st_size / 1e6
 
         def sound_frames() -> Iterator[Captured]:
@@ -62,11 +79,10 @@ def import_capture(
                 notes.append(f"Only the first part of the file could be read: {error}.")
 
         try:
+            output.clear()
             write_json(
                 out / IMPORTED, {"format_version": IMPORT_FORMAT, "status": "interrupted", "name": path.name}
             )
-            for name in (SUMMARY, DATASET, MESSAGES):
-                (out / name).unlink(missing_ok=True)
             # Beside the results, since the usual temporary folder may be in memory.
             phasors = Phasors(
                 Path(stack.enter_context(TemporaryDirectory(dir=out, prefix=".frames-"))), counts

@@ -76,6 +76,12 @@ def add_commands(command: AddCommand) -> None:
     run.add_argument(
         "--live", action="store_true", help="keep to the clock, and serve the devices on real ports"
     )
+    run.add_argument(
+        "--no-report",
+        dest="report",
+        action="store_false",
+        help="leave out report.html, which `gridtrial report` can write later",
+    )
     init.add_argument("name", metavar="NAME", help="writes NAME.yaml")
     init.add_argument(
         "--base", metavar="BUNDLED", help="what to copy (default: NAME if bundled, else sps-firewall)"

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from gridtrial.core.errors import InputError
+from gridtrial.core.record import Record, digest, not_ours
 
 
 def read_limited(path: Path, limit_bytes: int) -> bytes:
@@ -24,6 +25,24 @@ def read_limited(path: Path, limit_bytes: int) -> bytes:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
+    """Like `drafting`. In a folder of results it records the file, and replaces none that is not ours."""
+    record = Record.covering(path)
+    if record is None:
+        with drafting(path) as draft:
+            yield draft
+        return
+    name = path.absolute().relative_to(record.folder).as_posix()
+    if folder := record.false_folder(name):
+        raise not_ours([folder])
+    with drafting(path) as draft:
+        yield draft
+        if obstacle := record.obstacle(name):
+            raise not_ours([obstacle])
+        record.enter({name: digest(draft)})
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which then becomes `path`. A reader never sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")

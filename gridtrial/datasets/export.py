@@ -9,18 +9,18 @@ from typing import Any
 import pandas as pd
 
 from gridtrial.core.errors import GridtrialError, InputError, suggest
-from gridtrial.core.files import claim_folder, replacing, write_json
+from gridtrial.core.files import replacing, write_json
+from gridtrial.core.outputs import claim
 from gridtrial.core.progress import OnProgress
 from gridtrial.core.spreadsheets import write_csv
 from gridtrial.datasets import card, formats
 from gridtrial.datasets.audit import Audit
-from gridtrial.datasets.plan import TEST, TRAIN, VALIDATION, WHOLE, Plan
+from gridtrial.datasets.folder import ATTACKS, CARD, EXPORT, RUNS, SUFFIXES
+from gridtrial.datasets.plan import SPLITS, Plan
 from gridtrial.results.sources import EXPORT_FORMAT, EXPORT_MANIFEST
 from gridtrial.studies.study import Study
 
-SPLITS = (TRAIN, VALIDATION, TEST, WHOLE)
 USUALLY_AUDITED = ("label_attack", "label_type", "label_location")
-ATTACKS, CARD, RUNS = "attacks.json", "README.md", "runs.csv"
 
 
 def export(
@@ -32,8 +32,8 @@ def export(
     overwrite: bool,
     on_progress: OnProgress,
 ) -> dict[str, Any]:
-    if kind not in formats.SUFFIXES:
-        raise InputError(f"--format {kind}: {suggest(kind, formats.SUFFIXES)}")
+    if kind not in SUFFIXES:
+        raise InputError(f"--format {kind}: {suggest(kind, SUFFIXES)}")
     if not folder.is_dir():
         raise InputError(f"{folder}: is no folder: give that of a run or a study")
     plan = Plan(folder, seed)
@@ -45,15 +45,13 @@ def export(
     about = (study.manifest["study"] if study else plan.runs[0].manifest).get("description") or ""
     manifest = {"format_version": EXPORT_FORMAT, "status": "interrupted", "format": kind, "splits": {}}
     manifest |= {"name": study.name if study else folder.resolve().name, "description": about}
-    claim_folder(out, [EXPORT_MANIFEST], "a data set", overwrite)
+    files = {split: split + SUFFIXES[kind] for split in SPLITS if split in plan.splits}
+    output = claim(
+        out, EXPORT, overwrite, [*EXPORT.names, *files.values(), *([ATTACKS] if kind == "ipal" else [])]
+    )
     try:
+        output.clear()
         write_json(out / EXPORT_MANIFEST, manifest)
-        for name in [
-            ATTACKS,
-            CARD,
-            *(split + suffix for split in SPLITS for suffix in formats.SUFFIXES.values()),
-        ]:
-            (out / name).unlink(missing_ok=True)
         audit = Audit(
             plan,
             list(dict.fromkeys(labels or ())) or [each for each in USUALLY_AUDITED if each in known],
@@ -82,7 +80,7 @@ def _write(
         "csv": partial(formats.csv_file, plan.schema),
         "ipal": ipal.file,
     }
-    files = {split: split + formats.SUFFIXES[kind] for split in SPLITS if split in plan.splits}
+    files = {split: split + SUFFIXES[kind] for split in SPLITS if split in plan.splits}
     with ExitStack() as stack:
         drafts = {split: stack.enter_context(replacing(out / file)) for split, file in files.items()}
         writers = {split: stack.enter_context(openers[kind](draft)) for split, draft in drafts.items()}

@@ -17,7 +17,6 @@ from gridtrial.core.spreadsheets import as_text
 from gridtrial.datasets.plan import Plan
 from gridtrial.results.spool import ROW_GROUP_BYTES
 
-SUFFIXES = {"parquet": ".parquet", "csv": ".csv", "ipal": ".state.gz"}
 LINES_AT_ONCE = 2000
 GAP_S = 60  # Between runs, on IPAL's one clock.
 

@@ -13,6 +13,7 @@ from gridtrial.results.dataset import PREFIX_ORDER
 from gridtrial.results.sources import STUDY_MANIFEST, runs_in
 
 TRAIN, VALIDATION, TEST, WHOLE = "train", "validation", "test", "data"
+SPLITS = (TRAIN, VALIDATION, TEST, WHOLE)
 FEATURE_PREFIXES = ("phys_", "cyber_", "timeout_")
 BALANCED = ("label_attack", "label_type", "label_stable")
 

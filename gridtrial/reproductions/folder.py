@@ -1,23 +1,56 @@
 """A reproduction's folder, and the studies that fill it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from gridtrial.core import outputs
 from gridtrial.core.errors import GridtrialError
-from gridtrial.core.files import claim_folder, write_json
+from gridtrial.core.files import write_json
 from gridtrial.core.progress import OnProgress
-from gridtrial.results.folder import versions
+from gridtrial.core.signatures import json_with, starts_with
+from gridtrial.ml.folders import MODEL, stored_models
+from gridtrial.ml.stored import CARD
+from gridtrial.results.folder import RUN, versions
 from gridtrial.studies.driver import run_study
+from gridtrial.studies.folder import STUDY
 from gridtrial.studies.loading import StudySource, load_study
 
 STAMP, REPORT = "reproduction.json", "report.html"
+# The papers' tables, and how each begins.
+TABLES = {
+    "scores.csv": (b"case,view,kl,",),
+    "baselines.csv": (b"case,view,method,", b"task,model,seed,"),
+    "perplexity.csv": (b"perplexity,kl",),
+    "table3.csv": (b"task,pooling,attack,",),
+    "freshness.csv": (b"task,pooling,attack,",),
+    "unseen.csv": (b"task,pooling,attack,",),
+    "cases.csv": (b"task,pooling,seed,",),
+}
+
+
+def _reproduction_files(folder: Path) -> Iterator[str]:
+    """Its runs and studies are folders of results in their own right."""
+    if json_with(folder / STAMP, "versions"):
+        yield STAMP
+        yield from stored_models(folder, f"models/*-*-*/{CARD}")
+        for name, heads in TABLES.items():
+            if any(starts_with(folder / name, head) for head in heads):
+                yield name
+
+
+REPRODUCTION = outputs.Kind("a reproduction", (REPORT, STAMP, *TABLES), _reproduction_files)
 
 
 def claim(out: Path, overwrite: bool) -> None:
     """One that was cut short has no report, and goes on from the runs that it has."""
-    claim_folder(out, [STAMP], "a reproduction", overwrite or not (out / REPORT).exists())
-    (out / REPORT).unlink(missing_ok=True)
+    for pattern, kind in (("runs/*/manifest.json", RUN), ("data/noise-*/study.json", STUDY)):
+        for manifest in out.glob(pattern):
+            outputs.Output(manifest.parent, kind).require_room_for(kind.names)
+    models = [f"models/{home.name}/{name}" for home in out.glob("models/*-*-*") for name in MODEL.names]
+    resumes = not (out / REPORT).exists()
+    output = outputs.claim(out, REPRODUCTION, overwrite or resumes, [*REPRODUCTION.names, *models])
+    output.clear()
     write_json(out / STAMP, {"versions": versions()})
 
 

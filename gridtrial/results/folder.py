@@ -1,10 +1,10 @@
 """A run folder's life: claimed, filled and sealed."""
 
 import hashlib
-import json
 import platform
-import shutil
 import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -12,12 +12,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from gridtrial.core.errors import InputError
 from gridtrial.core.files import replacing, write_json
+from gridtrial.core.outputs import Kind, Output
+from gridtrial.core.pages import REPORT
+from gridtrial.core.record import digest
+from gridtrial.core.signatures import is_table, json_with, starts_with
 from gridtrial.results.run import FORMAT_VERSION, MANIFEST, SUMMARY, Run
-from gridtrial.results.spool import PARTIAL, write_tables
+from gridtrial.results.spool import PARTIAL, SPOOLS, TABLES, write_tables
 
 DEFAULT_PARENT = Path("runs")
 PACKAGES = (
@@ -32,12 +36,13 @@ PACKAGES = (
     "pyarrow",
 )
 PCAP, LIVE = "traffic.pcapng", "live.json"
-# What --overwrite removes. Files that a user has added stay.
-OURS = (
-    SUMMARY, "scenario.yaml", "report.html", "events.parquet", "dataset.parquet",
-    "truth/transmission.parquet", "truth/network.parquet", "truth/feeder.parquet",
-    PCAP, "packets.parquet", "flows.parquet", LIVE,
-)  # fmt: skip
+SCENARIO = "scenario.yaml"
+LOCK = f"{PARTIAL}/lock"
+TABLE_FILES = tuple(f"{table}.parquet" for table in ("events", *TABLES))
+# A reader takes whatever has one of these names for the run's, so they must be free in every run.
+ALWAYS = (MANIFEST, SUMMARY, SCENARIO, *TABLE_FILES)
+ARROW_STREAM = b"\xff\xff\xff\xff"
+BARE_PCAPNG = b"\n\r\r\n\x1c\0\0\0"  # Capture tools name themselves here, which makes the block longer.
 HEADLINES = ("outcome", "frequency_nadir_hz", "frequency_final_hz", "shed_mw", "shed_delay_s")
 
 
@@ -46,28 +51,68 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
+def run_files(folder: Path) -> Iterator[str]:
+    """Our files in a run folder that has no record."""
+    manifest = json_with(folder / MANIFEST, "format_version", "status", "input_sha256")
+    if not manifest or not isinstance(manifest["input_sha256"], dict):
+        return
+    yield MANIFEST
+    for name, sha256 in manifest["input_sha256"].items():
+        if (folder / name).is_file() and digest(folder / name) == sha256:
+            yield name
+    if json_with(folder / SUMMARY, "status", "outcome", "shed_mw"):
+        yield SUMMARY
+    tables = [name for name in TABLE_FILES if is_table(folder / name, "time_s")]
+    yield from tables
+    spools = [name for name in SPOOLS.values() if _is_stream(folder / name, ARROW_STREAM)]
+    if "wall_s" not in manifest:
+        yield from spools
+    captured = "packets.parquet" in tables or SPOOLS["packets"] in spools
+    if captured and _is_stream(folder / PCAP, BARE_PCAPNG):
+        yield PCAP
+    if manifest.get("live") and json_with(folder / LIVE):
+        yield LIVE
+
+
+def _is_stream(path: Path, head: bytes) -> bool:
+    """A run that is killed may leave one empty."""
+    return starts_with(path, head) or (path.is_file() and not path.stat().st_size)
+
+
+RUN = Kind("a run", (*ALWAYS, REPORT), run_files)
+
+
 class RunFolder:
     """Holds the folder's lock from `claim` to `seal`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock = _lock(path)
+    def __init__(self, output: Output, names: Collection[str]) -> None:
+        """Refuses the folder if someone else's file has one of these names, or one that every run needs."""
+        self.path = output.path
         self.manifest: dict[str, Any] = {}
+        self._output = output
+        self._captures = PCAP in names
         self._started: float | None = None
+        self._lock = output.lock(LOCK)
+        try:
+            output.require_room_for([*ALWAYS, *SPOOLS.values(), *names])
+        except BaseException:
+            self._release()
+            raise
 
     @classmethod
-    def claim(cls, out: Path | None, name: str, overwrite: bool) -> "RunFolder":
-        """Without `out`, the folder is the first of runs/NAME, runs/NAME-2 and so on that is free."""
+    def claim(cls, out: Path | None, name: str, overwrite: bool, names: Collection[str]) -> "RunFolder":
+        """Without `out`, the folder is the first of runs/NAME, runs/NAME-2 and so on that is free.
+
+        `names` are the files that this run will write besides those of every run.
+        """
         path = out or DEFAULT_PARENT / name
         try:
             if out is None and not overwrite:
-                return cls(_make_new(path))
-            path.mkdir(parents=True, exist_ok=True)
-            if any(path.iterdir()) and not _old_inputs(path):
-                raise InputError(f"{path} has other files in it: choose an empty or a new folder")
-            if any(path.iterdir()) and not overwrite:
-                raise InputError(f"{path} already holds a run: choose another folder, or pass --overwrite")
-            return cls(path)
+                path = _make_new(path)
+            output = Output(path, RUN)
+            if not overwrite:
+                output.require_unused()
+            return cls(output, names)
         except Timeout:
             raise InputError(f"another run is writing to {path}: choose another folder") from None
         except OSError as error:
@@ -75,7 +120,7 @@ class RunFolder:
 
     def begin(self, scenario_yaml: str, inputs: dict[str, bytes], **about: Any) -> None:
         self._started = time.monotonic()
-        files = {"scenario.yaml": scenario_yaml.encode()} | inputs
+        files = {SCENARIO: scenario_yaml.encode()} | inputs
         self.manifest = {
             "format_version": FORMAT_VERSION,
             # True until it is rewritten, so that a run that is killed never passes for complete.
@@ -86,12 +131,11 @@ class RunFolder:
             "versions": versions(),
             "input_sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         }
-        # Only files in inputs/ can go, whatever the old manifest names.
-        listed = _old_inputs(self.path)
-        old = [path for path in self.path.glob("inputs/*") if f"inputs/{path.name}" in listed]
+        self._output.clear()
         write_json(self.path / MANIFEST, self.manifest)
-        for path in [*old, *(self.path / name for name in OURS), *(self.path / PARTIAL).rglob("*.arrows")]:
-            path.unlink(missing_ok=True)
+        self._output.expect(SPOOLS.values())
+        if self._captures:
+            self._output.expect([PCAP])
         for name, content in files.items():
             with replacing(self.path / name) as draft:
                 draft.write_bytes(content)
@@ -106,28 +150,31 @@ class RunFolder:
             write_json(
                 self.path / MANIFEST, self.manifest | {"status": status, "cause": cause, "wall_s": wall_s}
             )
+            if self._captures:
+                self._output.settle(PCAP)
+            self._output.remove(SPOOLS.values())
         finally:
-            self._lock.release()
-        shutil.rmtree(self.path / PARTIAL, ignore_errors=True)
+            self._release()
+
+    def _release(self) -> None:
+        self._lock.release()
+        with suppress(OSError):  # What else is in partial/ stays.
+            (self.path / LOCK).unlink(missing_ok=True)
+            (self.path / PARTIAL).rmdir()
 
 
 def recover(run: Run) -> None:
     """Seals the folder of a run that was killed outright."""
     if "wall_s" in run.manifest:  # Only sealing writes it.
         return
+    output = Output(run.folder, RUN)
     try:
-        folder = RunFolder(run.folder)
+        folder = RunFolder(output, [PCAP] if output.owns(PCAP) else [])
     except Timeout:
         raise InputError(f"the run in {run.folder} is still going: wait for it to end") from None
+    output.begin()
     folder.manifest = run.manifest
     folder.seal("interrupted", "the run was killed, or its disk was full, before it could finish", {})
-
-
-def _lock(path: Path) -> FileLock:
-    (path / PARTIAL).mkdir(exist_ok=True)
-    lock = FileLock(path / PARTIAL / "lock", timeout=0)
-    lock.acquire()
-    return lock
 
 
 def _make_new(first: Path) -> Path:
@@ -140,11 +187,3 @@ def _make_new(first: Path) -> Path:
             continue
         break
     return path
-
-
-def _old_inputs(path: Path) -> list[str]:
-    """The input files of the run in this folder. Every run has some, so none means that it is not ours."""
-    try:
-        return list(json.loads((path / MANIFEST).read_text(encoding="utf-8"))["input_sha256"])
-    except (OSError, ValueError, TypeError, KeyError):
-        return []

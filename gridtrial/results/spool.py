@@ -21,6 +21,10 @@ from gridtrial.core.files import replacing
 from gridtrial.core.timeline import Timeline
 
 PARTIAL = "partial"
+# Every table is named here, so that a user's file under partial/ is never taken for one.
+TABLES = ("dataset", "packets", "flows", "truth/transmission", "truth/network", "truth/feeder")
+TIMELINES = ("events/cyber", "events/feeder", "events/grid")
+SPOOLS = {table: f"{PARTIAL}/{table}.arrows" for table in (*TABLES, *TIMELINES)}
 ROWS_PER_FLUSH = 300
 ROW_GROUP_BYTES, CHUNK_BYTES = 8_000_000, 7000  # Each column of each group has a fixed cost.
 WIDE_COLUMNS = 1000
@@ -46,9 +50,9 @@ class Spool:
     def __init__(
         self, folder: Path, table: str, first: Mapping[str, Any], notes: Mapping[str, Any] | None = None
     ) -> None:
-        path = folder / PARTIAL / f"{table}.arrows"
-        path.parent.mkdir(exist_ok=True)
-        self._file = path.open("wb")
+        path = folder / SPOOLS[table]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = path.open("xb")
         metadata = {key: json.dumps(note) for key, note in (notes or {}).items()}
         self._writer = pa.ipc.new_stream(self._file, to_batch(first).schema.with_metadata(metadata))
         self.write(first)
@@ -117,15 +121,14 @@ def _batches(path: Path) -> Iterator[pa.RecordBatch]:
 
 def write_tables(folder: Path) -> None:
     """Turns what the federates have spooled into the folder's Parquet files."""
-    partial = folder / PARTIAL
-    events = [batch for path in sorted(partial.glob("events/*.arrows")) for batch in _batches(path)]
+    events = [batch for table in TIMELINES for batch in _batches(folder / SPOOLS[table])]
     timeline = pa.Table.from_batches([to_batch(_timeline_columns([])), *events])
     with replacing(folder / "events.parquet") as draft:
         pq.write_table(timeline.sort_by("time_s"), draft)
-    for path in [*partial.glob("*.arrows"), *partial.glob("truth/*.arrows")]:
-        batches = _batches(path)
+    for table in TABLES:
+        batches = _batches(folder / SPOOLS[table])
         if (first := next(batches, None)) is not None:
-            _write_parquet(folder / path.relative_to(partial).with_suffix(".parquet"), first, batches)
+            _write_parquet(folder / f"{table}.parquet", first, batches)
 
 
 def _write_parquet(path: Path, first: pa.RecordBatch, rest: Iterator[pa.RecordBatch]) -> None:

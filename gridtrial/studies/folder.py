@@ -1,18 +1,22 @@
 """A study's folder while it is being filled. What it has finished survives any interruption."""
 
 import json
-import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from gridtrial.core.errors import InputError
 from gridtrial.core.files import replacing, write_json
-from gridtrial.results.folder import versions
+from gridtrial.core.outputs import Kind, Output
+from gridtrial.core.signatures import is_table, json_in, json_with, starts_with
+from gridtrial.results.folder import RUN, run_files, versions
+from gridtrial.results.run import MANIFEST
 from gridtrial.results.sources import STUDY_FORMAT, STUDY_MANIFEST, STUDY_RUNS
-from gridtrial.studies.loading import CheckedStudy, Inputs
+from gridtrial.studies.loading import CheckedStudy, Inputs, inputs_name
 from gridtrial.studies.study import (
     BOUNDARIES,
     JOURNAL,
@@ -24,7 +28,34 @@ from gridtrial.studies.study import (
 )
 
 LOCK = ".lock"
+INPUTS = "inputs"
+NUMBERED = "[0-9]" * 6
 DEFAULT_PARENT = Path("studies")
+
+
+def _study_files(folder: Path) -> Iterator[str]:
+    """Our files in a study's folder that has no record."""
+    if not json_with(folder / STUDY_MANIFEST, "format_version", "fingerprint", "study"):
+        return
+    yield STUDY_MANIFEST
+    journal = folder / JOURNAL
+    if starts_with(journal, b'{"run": ') or (journal.is_file() and not journal.stat().st_size):
+        yield JOURNAL
+    if is_table(folder / TABLE, "run", "seed", "status", "cause"):
+        yield TABLE
+    match json_in(folder / BOUNDARIES):
+        case [{"scan": _, "by_seed": _}, *_]:
+            yield BOUNDARIES
+    for home in folder.glob(f"{STUDY_RUNS}/{NUMBERED}"):
+        yield from (f"{STUDY_RUNS}/{home.name}/{name}" for name in run_files(home))
+    for home in folder.glob(f"{INPUTS}/{'[0-9a-f]' * 12}"):
+        # The folder is named after the hashes of its files, so it has another's file if they do not match.
+        files = {path.name: path.read_bytes() for path in home.iterdir() if path.is_file()}
+        if inputs_name(files) == home.name:
+            yield from (f"{INPUTS}/{home.name}/{name}" for name in files)
+
+
+STUDY = Kind("a study", (STUDY_MANIFEST, JOURNAL, TABLE, BOUNDARIES, REPORT), _study_files)
 
 
 class StudyFolder:
@@ -43,34 +74,32 @@ class StudyFolder:
             "study": study.written,
             "scenario": study.base,
         }
-        self._overwrite, self._lock = overwrite, FileLock(self.path / LOCK, timeout=0)
+        self._study = study
+        self._overwrite = overwrite
         self._inputs: set[str] = set()
+        self._whole_bytes = 0
 
     def __enter__(self) -> "StudyFolder":
-        path = self.path
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            if not (path / STUDY_MANIFEST).exists() and any(
-                not each.name.startswith(".") for each in path.iterdir()
-            ):
-                raise InputError(f"{path} has other files in it: choose an empty or a new folder")
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"another study is writing to {path}: wait for it, or choose another folder"
-            ) from None
-        except OSError as error:
-            raise InputError(f"{path}: cannot be used as a study's folder: {error.strerror}") from None
-        try:
-            self._resume()
-        except BaseException:
-            self._lock.release()
-            raise
+        with ExitStack() as stack:
+            try:
+                output = Output(self.path, STUDY)
+                stack.callback(output.lock(LOCK).release)
+                self._resume(output)
+                self._journal = stack.enter_context((self.path / JOURNAL).open("ab", buffering=0))
+                self._journal.truncate(self._whole_bytes)
+            except Timeout:
+                raise InputError(
+                    f"another study is writing to {self.path}: wait for it, or choose another folder"
+                ) from None
+            except OSError as error:
+                raise InputError(
+                    f"{self.path}: cannot be used as a study's folder: {error.strerror}"
+                ) from None
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, *failure: object) -> None:
-        self._journal.close()
-        self._lock.release()
+        self._held.close()
 
     def is_done(self, number: int) -> bool:
         """A run that failed is tried again, since the cause may have been the machine."""
@@ -78,8 +107,8 @@ class StudyFolder:
 
     def keep_inputs(self, inputs: Inputs) -> None:
         if inputs.name not in self._inputs:
-            for name, content in inputs.files.items():
-                with replacing(self.path / "inputs" / inputs.name / name) as draft:
+            for name, content in self._missing(inputs).items():
+                with replacing(self.path / name) as draft:
                     draft.write_bytes(content)
             self._inputs.add(inputs.name)
 
@@ -87,7 +116,7 @@ class StudyFolder:
         """The run counts as finished once its line is whole."""
         home = self.path / STUDY_RUNS / run_name(entry.run)
         # The manifest comes last, so that a folder that has one is whole.
-        for name in sorted(files, key=lambda name: name == "manifest.json"):
+        for name in sorted(files, key=lambda name: name == MANIFEST):
             if not (home / name).resolve().is_relative_to(home.resolve()):
                 raise InputError(f"a worker sent a file named {name}, which lies outside its run")
             with replacing(home / name) as draft:
@@ -100,31 +129,47 @@ class StudyFolder:
     def seal(self) -> None:
         write_json(self.path / STUDY_MANIFEST, self.manifest | {"status": "complete"})
 
-    def _resume(self) -> None:
-        manifest = self.path / STUDY_MANIFEST
-        if manifest.exists():
-            try:
-                old = json.loads(manifest.read_bytes())
-                same, started = old["fingerprint"] == self.manifest["fingerprint"], old["started"]
-            except (ValueError, KeyError, TypeError):
-                raise InputError(f"{manifest}: is not a study's manifest: choose another folder") from None
-            if self._overwrite:
-                # The journal goes first, so that no old run can pass for a new one.
-                for name in (JOURNAL, TABLE, BOUNDARIES, REPORT):
-                    (self.path / name).unlink(missing_ok=True)
-                for folder in [
-                    *self.path.glob(f"{STUDY_RUNS}/{'[0-9]' * 6}"),
-                    *self.path.glob(f"inputs/{'[0-9a-f]' * 12}"),
-                ]:
-                    shutil.rmtree(folder)
-            elif same:
-                self.manifest["started"] = started
-            else:
+    def _resume(self, output: Output) -> None:
+        if output.holds_results() and not self._overwrite:
+            old = json_with(self.path / STUDY_MANIFEST, "fingerprint", "started")
+            if old.get("fingerprint") != self.manifest["fingerprint"]:
                 raise InputError(
                     f"{self.path} holds the results of another study, or of other input files or another "
                     "version of gridtrial: choose another folder, or pass --overwrite"
                 )
-        write_json(manifest, self.manifest)
-        self.entries, whole_bytes = read_journal(self.path)
-        self._journal = (self.path / JOURNAL).open("ab", buffering=0)
-        self._journal.truncate(whole_bytes)
+            self.manifest["started"] = old["started"]
+            self.entries, self._whole_bytes = read_journal(self.path)
+        output.require_room_for(self._names_to_write())
+        output.begin()
+        if self._overwrite:
+            output.clear()
+        # `gridtrial report` may have added these.
+        output.remove(f"{home}/{REPORT}" for home in self._unfinished_homes())
+        write_json(self.path / STUDY_MANIFEST, self.manifest)
+        output.expect([JOURNAL])
+
+    def _names_to_write(self) -> Iterator[str]:
+        """Of the runs' files, only those whose folders are already there can meet anything."""
+        yield from STUDY.names
+        for inputs in self._study.known_inputs():
+            yield from self._missing(inputs)
+        if self._study.settings.keep == "summary":
+            return
+        yield f"{STUDY_RUNS}/{run_name(0)}/{MANIFEST}"
+        names = [name for name in RUN.names if name != REPORT or self._study.settings.keep == "all"]
+        names += [f"{INPUTS}/{name}" for inputs in self._study.known_inputs() for name in inputs.files]
+        for home in self._unfinished_homes():
+            yield from (f"{home}/{name}" for name in names)
+
+    def _unfinished_homes(self) -> list[str]:
+        homes = self.path.glob(f"{STUDY_RUNS}/{NUMBERED}")
+        return [f"{STUDY_RUNS}/{home.name}" for home in homes if not self.is_done(int(home.name))]
+
+    def _missing(self, inputs: Inputs) -> dict[str, bytes]:
+        """Those of the files that are not yet in the folder as they should be, by their names there."""
+        files = {f"{INPUTS}/{inputs.name}/{name}": content for name, content in inputs.files.items()}
+        return {
+            name: content
+            for name, content in files.items()
+            if not (self.path / name).is_file() or (self.path / name).read_bytes() != content
+        }

@@ -34,6 +34,11 @@ class Inputs(NamedTuple):
     files: dict[str, bytes]
 
 
+def inputs_name(files: Mapping[str, bytes]) -> str:
+    hashes = sorted((name, hashlib.sha256(content).digest()) for name, content in files.items())
+    return hashlib.sha256(repr(hashes).encode()).hexdigest()[:12]
+
+
 class Job(NamedTuple):
     point: Point
     patch: dict[str, Any]
@@ -77,6 +82,10 @@ class CheckedStudy:
         inputs = self._inputs_of(tree, data)
         return Job(point, self._patch(data, inputs), inputs)
 
+    def known_inputs(self) -> list[Inputs]:
+        """Those of the runs that have been checked or made so far."""
+        return list(self._inputs.values())
+
     def _tree_of(self, point: Point) -> Node:
         """A whole mapping is set before any key inside it, and whatever is removed goes last."""
         changes = sorted(point.changes, key=lambda change: (change[1].value is None, change[0].count(".")))
@@ -99,10 +108,7 @@ class CheckedStudy:
             )
         if checked and named not in self._inputs:
             keys, files = input_files(checked)
-            digest = hashlib.sha256(
-                repr(sorted((k, hashlib.sha256(v).digest()) for k, v in files.items())).encode()
-            )
-            self._inputs[named] = Inputs(digest.hexdigest()[:12], keys, files)
+            self._inputs[named] = Inputs(inputs_name(files), keys, files)
         return self._inputs[named]
 
     def _patch(self, data: dict[str, Any], inputs: Inputs) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gridtrial.core.cache import source_digest
 from gridtrial.core.errors import InputError, RunError
 from gridtrial.core.files import replacing
+from gridtrial.core.record import RECORD
 from gridtrial.orchestrator import execute
 from gridtrial.scenarios.loading import Consent, check_tree
 from gridtrial.scenarios.tree import from_python
@@ -58,6 +59,7 @@ def run_one(
             cause = error.cause if isinstance(error, RunError) else str(error)
             return Result(cause.replace(f"{home}{os.sep}", ""), {}, {})
         paths = [] if keep == "summary" else [path for path in out.rglob("*") if path.is_file()]
+        paths = [path for path in paths if path.name != RECORD]  # The study has one record for all its runs.
         kept = [path for path in paths if keep != "dataset" or path.parent.name != "truth"]
         return Result(
             None, run.summary, {path.relative_to(out).as_posix(): path.read_bytes() for path in kept}

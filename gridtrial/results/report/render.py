@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from gridtrial.core.files import replacing
+from gridtrial.core.pages import write_page
 from gridtrial.results.report.figure import Figure
 
 
@@ -20,6 +20,5 @@ def render(path: Path, template: str, figures: Mapping[str, Figure | None], **va
     plotly_js = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
     drawn = {name: figure for name, figure in figures.items() if figure}
     html = pages.get_template(template).render(plotly_js=plotly_js, figures=drawn, **values)
-    with replacing(path) as draft:
-        draft.write_text(html, encoding="utf-8")
+    write_page(path, html)
     return path

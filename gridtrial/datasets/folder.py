@@ -1,0 +1,56 @@
+"""The files of an exported data set."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from gridtrial.core.outputs import Kind
+from gridtrial.core.signatures import is_table, json_in, json_with, starts_with
+from gridtrial.datasets.plan import SPLITS
+from gridtrial.results.sources import EXPORT_MANIFEST
+
+CARD = "README.md"
+RUNS = "runs.csv"
+ATTACKS = "attacks.json"
+SUFFIXES = {"parquet": ".parquet", "csv": ".csv", "ipal": ".state.gz"}
+
+
+def _exported_files(folder: Path) -> Iterator[str]:
+    """Our files in an export that has no record."""
+    manifest = json_with(folder / EXPORT_MANIFEST, "format_version", "status", "format", "splits")
+    if not manifest:
+        return
+    yield EXPORT_MANIFEST
+    if _is_card(folder / CARD):
+        yield CARD
+    if starts_with(folder / RUNS, b"run,split,"):
+        yield RUNS
+    splits = manifest["splits"] or SPLITS  # One that was cut short does not name them.
+    if manifest["format"] == "parquet":
+        tables = [f"{split}.parquet" for split in splits]
+        yield from (name for name in tables if is_table(folder / name, "run", "time_s"))
+    elif manifest["format"] == "csv":
+        tables = [f"{split}.csv" for split in splits]
+        yield from (name for name in tables if starts_with(folder / name, b'"run","time_s",'))
+    else:
+        yield from (f"{split}.state.gz" for split in splits if _is_state(folder / f"{split}.state.gz"))
+        match json_in(folder / ATTACKS):
+            case [] | [{"id": 1, "attack_point": _, "description": _}, *_]:
+                yield ATTACKS
+
+
+def _is_card(path: Path) -> bool:
+    """A card starts with its title and ends with the versions."""
+    return starts_with(path, b"# Data card: ") and path.read_bytes().split()[-2] == b"pyarrow"
+
+
+def _is_state(path: Path) -> bool:
+    try:
+        with gzip.open(path) as file:
+            return file.readline().startswith(b'{"timestamp":') and file.mtime == 0
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+EXPORT = Kind("a data set", (EXPORT_MANIFEST, CARD, RUNS), _exported_files)
