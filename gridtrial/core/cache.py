@@ -4,17 +4,36 @@ import hashlib
 import logging
 import os
 from collections.abc import Container
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from gridtrial.core.files import replacing
+
 PACKAGE = Path(__file__).parents[1]
 KERNELS_OF = {"transmission": "grid", "network": "network"}
+CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_dir() -> Path:
     return Path(os.environ.get("GRIDTRIAL_CACHE") or user_cache_path("gridtrial"))
+
+
+def read_cached(path: Path) -> bytes | None:
+    """What `write_cached` stored there, or None if it is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content = stored[CHECKSUM_BYTES:]
+    return content if hashlib.sha256(content).digest() == stored[:CHECKSUM_BYTES] else None
+
+
+def write_cached(path: Path, content: bytes) -> None:
+    with suppress(OSError), replacing(path) as draft:  # Without a cache, runs are only slower.
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
 
 
 @cache

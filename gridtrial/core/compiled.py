@@ -1,14 +1,16 @@
 """How kernels are compiled, cached and called."""
 
 import os
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numpy.typing import NDArray
 
-from gridtrial.core.cache import kernel_dir
+from gridtrial.core.cache import kernel_dir, read_cached, write_cached
 
 Row = Any  # One record of a structured array, with its fields as attributes.
 Table = NDArray[Any]
@@ -47,5 +49,31 @@ _bound: dict[object, Any] = {}
 def bind(function: Function, *example: object) -> Function:
     """Compiles a kernel, once, for arguments like these. Calls skip the type look-up, so they must match."""
     if function not in _bound:
-        _bound[function] = cast(Any, function).compile(tuple(numba.typeof(value) for value in example))
+        _bound[function] = _compile(function, tuple(numba.typeof(value) for value in example))
     return cast(Function, _bound[function])
+
+
+def _compile(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    """numba would run whatever machine code its files hold, so those that have changed are removed first."""
+    if dispatcher.stats.cache_path is None:
+        return dispatcher.compile(signature)
+    folder = Path(dispatcher.stats.cache_path)
+    name = f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}"
+    pattern = f"{name}-*.nb[ic]"
+    record = folder / f"{name}.checksums"
+    if read_cached(record) != _checksums(folder, pattern):
+        for path in folder.glob(pattern):
+            with suppress(OSError):
+                path.unlink()
+    compiled = dispatcher.compile(signature)
+    if dispatcher.stats.cache_misses:
+        write_cached(record, _checksums(folder, pattern))
+    return compiled
+
+
+def _checksums(folder: Path, pattern: str) -> bytes:
+    lines = []
+    for path in sorted(folder.glob(pattern)):
+        with suppress(OSError):  # Another run may be rebuilding it.
+            lines.append(f"{path.name} {zlib.crc32(path.read_bytes())}\n")
+    return "".join(lines).encode()

@@ -1,0 +1,71 @@
+"""Whatever is damaged in the cache is made again."""
+
+import importlib.util
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gridtrial.core.cache import read_cached, write_cached
+from gridtrial.core.compiled import bind
+
+KERNEL = """
+from gridtrial.core.compiled import kernel
+
+@kernel
+def add_constant(number):
+    return number + 0x1122334455667788
+"""
+CONSTANT = 0x1122334455667788
+DAMAGE = {
+    "empty": lambda content: b"",
+    "truncated": lambda content: content[: len(content) // 2],
+    "garbage": lambda content: content[::-1],
+}
+
+
+@pytest.fixture
+def load_kernel(tmp_path, monkeypatch):
+    """Loads the kernel as a new process would. Returns its sum for 1, and whether it came from the cache."""
+    monkeypatch.setenv("GRIDTRIAL_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "sums.py").write_text(KERNEL)
+
+    def load():
+        spec = importlib.util.spec_from_file_location("gridtrial.core.sums", tmp_path / "sums.py")
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, spec.name, module)
+        spec.loader.exec_module(module)
+        return bind(module.add_constant, 0)(1), bool(module.add_constant.stats.cache_hits)
+
+    assert load() == (CONSTANT + 1, False)
+    return load
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc", "checksums"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_kernel_is_compiled_again_and_then_cached(tmp_path, load_kernel, suffix, damage):
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    assert load_kernel() == (CONSTANT + 1, False)
+    assert load_kernel() == (CONSTANT + 1, True)
+
+
+def test_machine_code_that_still_loads_but_has_changed_is_not_run(tmp_path, load_kernel):
+    (path,) = tmp_path.rglob("*.nbc")
+    path.write_bytes(path.read_bytes().replace(CONSTANT.to_bytes(8, "little"), bytes(8)))
+    assert load_kernel()[0] == CONSTANT + 1
+
+
+@given(content=st.binary(max_size=200), data=st.data())
+def test_a_cached_file_comes_back_whole_or_not_at_all(tmp_path_factory, content, data):
+    path = tmp_path_factory.getbasetemp() / "cached"
+    write_cached(path, content)
+    assert read_cached(path) == content
+    stored = bytearray(path.read_bytes())
+    place = data.draw(st.integers(0, len(stored) - 1))
+    path.write_bytes(stored[:place])
+    assert read_cached(path) is None
+    stored[place] ^= data.draw(st.integers(1, 255))
+    path.write_bytes(stored)
+    assert read_cached(path) is None
