@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -10,12 +11,16 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
-from gridtrial.core.errors import InputError, suggest
+from gridtrial.core.errors import GridtrialError, InputError, suggest
 from gridtrial.core.files import read_limited
-from gridtrial.core.settings import Settings
+from gridtrial.core.settings import ONE_OR_MORE, Settings
+from gridtrial.core.user_files.scope import Scope
+from gridtrial.core.user_files.survey import Survey
 
 ENTRY_POINTS = "gridtrial.plugins"
 MAX_CODE_BYTES = 2_000_000
+MAX_FILES = 10_000
+MAX_FILES_BYTES = 1_000_000_000
 
 
 class Plugin:
@@ -34,13 +39,46 @@ class UsersCode(Settings):
     """The class."""
     settings: dict[str, Any] = {}
     """Values for the class's annotated attributes."""
+    files: Annotated[list[str], ONE_OR_MORE] | None = None
+    """Files, folders or patterns, starting from the folder of `code`, that it reads under names which it
+    works out as it runs. Its other files and modules are found without this.
+    """
+
+    def own_files(self) -> dict[str, bytes]:
+        """Its code and then all that this needs, by their paths from the folder that holds them all."""
+        assert self.code
+        survey = self._load(Path(self.code))[1]
+        paths = [survey.code, *sorted(survey.files - {survey.code})]
+        root = os.path.commonpath([path.parent for path in paths])
+        return {path.relative_to(root).as_posix(): read_limited(path, MAX_FILES_BYTES) for path in paths}
 
     def code_file(self) -> dict[str, dict[str, bytes]]:
         return {"code": {".py": read_limited(Path(self.code), MAX_CODE_BYTES)}} if self.code else {}
 
     def make(self) -> Any:
         """Raises InputError, whose problems are each a key, a colon and the cause."""
-        kind = self._from_file(Path(self.code)) if self.code else self._from_entry_point()
+        return self._load(Path(self.code))[0] if self.code else self._instance(self._from_entry_point())
+
+    def _load(self, code: Path) -> tuple[Any, Survey]:
+        try:
+            source = read_limited(code, MAX_CODE_BYTES)
+        except InputError as error:
+            raise InputError(f"code: {error}") from None
+        survey = Survey(code.resolve(), self.settings, self.files or [])
+        scope = Scope(survey)
+        plugin = scope.wrap(lambda: self._instance(self._from_source(source, survey)))()
+        scope.loading = False
+        if len(survey.files) > MAX_FILES or sum(p.stat().st_size for p in survey.files) > MAX_FILES_BYTES:
+            raise InputError(
+                f"code: its files pass the limit of {MAX_FILES:,} files or {MAX_FILES_BYTES / 1e9:g} GB: "
+                "open the large ones by absolute paths, and they stay where they are"
+            )
+        for method in vars(self.base):
+            if not method.startswith("_"):
+                setattr(plugin, method, scope.wrap(getattr(plugin, method)))
+        return plugin, survey
+
+    def _instance(self, kind: Any) -> Any:
         if not isinstance(kind, type) or not issubclass(kind, self.base):
             raise InputError(
                 f"name: {self.name} must be a subclass of gridtrial.plugins.{self.base.__name__}"
@@ -60,25 +98,18 @@ class UsersCode(Settings):
                 for error in failure.errors()
             ]
             raise InputError(*problems) from None
+        except Exception as error:
+            raise InputError(f"name: {self.name} cannot be made: {_cause(error)}") from None
 
-    def _from_file(self, path: Path) -> Any:
-        try:
-            source = read_limited(path, MAX_CODE_BYTES)
-        except InputError as error:
-            raise InputError(f"code: {error}") from None
+    def _from_source(self, source: bytes, survey: Survey) -> Any:
+        path = survey.code
         name = f"gridtrial_users_{hashlib.sha256(source).hexdigest()[:16]}"
         sys.modules[name] = module = ModuleType(name)  # Annotations are looked up there.
         module.__file__ = str(path)
         try:
             exec(compile(source, str(path), "exec"), module.__dict__)
         except Exception as error:
-            lines = [
-                frame.lineno
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename == str(path)
-            ]
-            line = lines[-1] if lines else getattr(error, "lineno", 1)
-            raise InputError(f"code: {path}:{line}: {type(error).__name__}: {error}") from None
+            raise InputError(f"code: {_place(error, survey)}: {_cause(error)}") from None
         if not hasattr(module, self.name):
             classes = [
                 key
@@ -103,3 +134,16 @@ class UsersCode(Settings):
             raise InputError(
                 f"name: '{self.name}' cannot be loaded: {type(error).__name__}: {error}"
             ) from None
+
+
+def _place(error: Exception, survey: Survey) -> str:
+    """The last line of the plugin's own files that led to it."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        places.append((str(error.filename), error.lineno))
+    own = [f"{file}:{line}" for file, line in places if Path(file) in survey.files]
+    return own[-1] if own else f"{survey.code}:1"
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, GridtrialError) else f"{type(error).__name__}: {error}"

@@ -15,6 +15,7 @@ from typing import Any
 
 from gridtrial.core.clock import SECOND_NS
 from gridtrial.core.errors import GridtrialError, SimulationError
+from gridtrial.core.user_files.scope import leave
 from gridtrial.federates.base import Federate, Mail, Role, Steps, place_of
 from gridtrial.federates.bindings import Core, call, check, ffi, lib, new_error
 
@@ -51,7 +52,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, GridtrialError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
-        return error.strerror
+        is_missing = isinstance(error, FileNotFoundError) and error.filename
+        return f"{error.strerror}: {error.filename}" if is_missing else error.strerror
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} (in {frame.name}, {Path(frame.filename).name}:{frame.lineno})"
 
@@ -117,6 +119,7 @@ class Member:
             # This frees a thread that is stuck in Python code, though not one stuck in a library.
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), ctypes.py_object(_Halt))
             if not self._lock.acquire(timeout=CLOSE_WAIT_S):
+                leave(self._thread)
                 return False
         try:
             self._federate.close()

@@ -1,5 +1,6 @@
 """The files that a scenario names: finding them, and reading those that its checks depend on."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,8 +35,13 @@ def _path_keys(data: dict[str, Any]) -> Iterator[tuple[Keys, list[str]]]:
 
 
 def named_files(data: dict[str, Any]) -> dict[Keys, str]:
-    """The paths and bundled names that it gives."""
-    return {keys: str(value) for keys, _ in _path_keys(data) if (value := value_at(data, keys)) is not None}
+    """All that decides which files it needs: paths, bundled names, and what plugins can make names of."""
+    named = {keys: str(value) for keys, _ in _path_keys(data) if (value := value_at(data, keys)) is not None}
+    for part in [keys[:-1] for keys in named if keys[-1] == "code"]:
+        given = [value_at(data, (*part, key)) for key in ("name", "files", "settings")]
+        # Without its fractions, or a study that samples a threshold would pack the files for every run.
+        named[(*part, "settings")] = re.sub(r"(?<![\w.])\d+\.\d+(e-?\d+)?(?![\w.])", "", repr(given))
+    return named
 
 
 def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:

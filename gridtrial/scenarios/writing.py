@@ -54,13 +54,23 @@ def input_files(checked: Checked) -> tuple[dict[tuple[str, ...], str], dict[str,
         for keys, profile in scenario.feeder.profiles().items():
             if keys in checked.feeder.series:
                 keep(("feeder", *keys, "file"), f"{'-'.join(keys)}.csv", Path(profile.file).read_bytes())
+
+    def keep_code(keys: tuple[str, ...], stem: str, plugin: UsersCode) -> None:
+        (code, source), *others = plugin.own_files().items()
+        keep(keys, f"{stem}/{code}" if others or plugin.files else f"{stem}.py", source)
+        files.update({f"{stem}/{name}": content for name, content in others})
+
     for name, device in scenario.devices.items():
+        if isinstance(device, UsersCode):
+            if device.code:
+                keep_code(("devices", name, "code"), f"{name}-code", device)
+            continue
         for key, contents in device.stored_files().items():
             for suffix, content in reversed(contents.items()):
                 keep(("devices", name, key), f"{name}-{key}{suffix}", content)
     for name, event in scenario.events.items():
         if isinstance(event, UsersCode) and event.code:
-            keep(("events", name, "code"), f"{name}-event.py", event.code_file()["code"][".py"])
+            keep_code(("events", name, "code"), f"{name}-event", event)
     return names, files
 
 
