@@ -17,8 +17,11 @@ def _study(arguments: Namespace) -> None:
     from gridtrial.console.runs import show_study
 
     show_study(study)
-    if (study.table.status == "failed").all():
-        raise GridtrialError("every run failed")
+    if failed := (study.table.status == "failed").sum():
+        raise GridtrialError(
+            f"{failed:,} of {len(study.table):,} runs failed. Their causes are in study.parquet, "
+            "and the same command tries them again."
+        )
 
 
 def _replay(arguments: Namespace) -> None:

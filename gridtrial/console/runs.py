@@ -11,7 +11,7 @@ from gridtrial.results.run import Run
 from gridtrial.studies.study import Study
 from gridtrial.studies.words import boundary_words, combination, tallies
 
-STYLES = {"stable": "green", "recovered": "cyan"}
+STYLES = {"stable": "green", "recovered": "cyan", "degraded": "yellow"}
 MAX_SHOWN = 10
 
 
@@ -21,7 +21,7 @@ def show_run(run: Run) -> None:
     style = f"bold {STYLES.get(outcome, 'red' if run.outcome else '')}"
     meaning = f". {MEANINGS.get(outcome, '')}".rstrip()
     console.print(Text.assemble(f"{run.name}, seed {run.manifest['seed']}: ", (outcome, style), meaning))
-    show_figures({**figures, "Results": run.folder, "Report": run.report})
+    show_figures({**figures, "Results": run.folder, "Report": run.report if run.report.exists() else "-"})
     for caution in cautions(run):
         console.print(f"Note: {caution}", style="yellow")
 
@@ -39,16 +39,18 @@ def show_comparison(runs: list[Run]) -> None:
 
 def show_study(study: Study) -> None:
     console = open_console()
-    console.print(f"{study.name}: complete.")
+    failed = study.table[study.table.status == "failed"]
+    console.print(f"{study.name}: {'ended with failed runs' if len(failed) else 'complete'}.")
     show_figures({**tallies(study), "Results": study.folder, "Report": study.report})
     for found in study.boundaries[:MAX_SHOWN]:
         console.print(": ".join(filter(None, [combination(found), " ".join(boundary_words(found))])))
-    failed = study.table[study.table.status == "failed"].head(MAX_SHOWN)
-    for run, cause in zip(failed.run, failed.cause, strict=True):
+    for run, cause in failed[["run", "cause"]].head(MAX_SHOWN).itertuples(index=False):
         console.print(f"Run {run} failed: {cause}", style="yellow")
 
 
 def show_export(card: dict[str, Any], folder: Path) -> None:
+    from gridtrial.datasets.card import missing_words
+
     console = open_console()
     console.print(f"{card['name']}: {card['split_by']}")
     files = {
@@ -56,6 +58,8 @@ def show_export(card: dict[str, Any], folder: Path) -> None:
         for split in card["splits"].values()
     }
     show_figures({**files, "Data card": folder / "README.md"})
+    if missing := missing_words(card):
+        console.print(missing, style="yellow")
     for flag in card["audit"]["flags"]:
         console.print(f"Audit: {flag}", style="yellow")
     if not card["audit"]["flags"]:

@@ -15,6 +15,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from gridtrial.core.errors import listed
 from gridtrial.core.seeds import stream, stream_key
@@ -71,7 +72,8 @@ class Audit:
             if min(len(set(classes[held_out[known] == side])) for side in (False, True)) < 2:
                 flags.append(f"{label} is not audited: it needs two classes on each side of the split.")
                 continue
-            with warnings.catch_warnings():
+            # The matrices are small, and on a busy machine BLAS's threads spend their time waiting.
+            with threadpool_limits(1), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Of classes that one side lacks, and of slow convergence.
                 labels[label] = found = self._of_label(names, values[known], classes, held_out[known])
             if found["giving_away"]:

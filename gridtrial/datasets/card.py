@@ -14,20 +14,27 @@ from gridtrial.datasets.plan import Plan
 from gridtrial.results.run import Run
 
 
-def facts(plan: Plan, files: dict[str, str]) -> dict[str, Any]:
+def facts(plan: Plan, files: dict[str, dict[str, str]]) -> dict[str, Any]:
     topologies: dict[str, dict[str, Any]] = {}
     for number, run in zip(plan.numbers, plan.runs, strict=True):
         topology = _topology(run)
         topologies.setdefault(json.dumps(topology), topology | {"runs": []})["runs"].append(number)
     splits = {}
-    for split, file in files.items():
+    for split, names in files.items():
         own = [at for at, name in enumerate(plan.splits) if name == split]
-        sizes = {"file": file, "runs": len(own), "rows": sum(plan.rows[at] for at in own)}
+        sizes = {**names, "runs": len(own), "rows": sum(plan.rows[at] for at in own)}
         splits[split] = sizes | {
             "seeds": sorted({plan.runs[at].manifest["seed"] for at in own}),
             "classes": plan.balance(split),
         }
     return {
+        "runs": {
+            "planned": len(plan.runs) + len(plan.missing),
+            "exported": len(plan.runs),
+            "missing": len(plan.missing),
+            "failed": sum(each.failed for each in plan.missing),
+        },
+        "missing_runs": [each._asdict() for each in plan.missing],
         "split_by": plan.split_by,
         "splits": splits,
         "columns": {
@@ -77,12 +84,24 @@ def _placed(device: dict[str, Any]) -> str:
     return f"{device['type']} {', '.join(places)}"
 
 
+def missing_words(card: dict[str, Any]) -> str | None:
+    runs = card["runs"]
+    if not runs["missing"]:
+        return None
+    share = f"{runs['missing']:,} of {runs['planned']:,} runs"
+    if runs["failed"] == runs["missing"]:
+        return f"{share} failed, and are missing from these data."
+    return f"{share} are missing from these data, and {runs['failed']:,} of those failed."
+
+
 def write_markdown(card: dict[str, Any], path: Path) -> None:
     pages = Environment(
         loader=PackageLoader(__package__), finalize=_plain, trim_blocks=True, lstrip_blocks=True
     )
     with replacing(path) as draft:
-        draft.write_text(pages.get_template("card.md").render(card), encoding="utf-8")
+        draft.write_text(
+            pages.get_template("card.md").render(card, missing=missing_words(card)), encoding="utf-8"
+        )
 
 
 def _plain(value: Any) -> str:

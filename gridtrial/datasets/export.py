@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,10 @@ from gridtrial.core.progress import OnProgress
 from gridtrial.core.spreadsheets import write_csv
 from gridtrial.datasets import card, formats
 from gridtrial.datasets.audit import Audit
-from gridtrial.datasets.folder import ATTACKS, CARD, EXPORT, RUNS, SUFFIXES
-from gridtrial.datasets.plan import SPLITS, Plan
+from gridtrial.datasets.folder import BENIGN, CARD, EXPORT, RUNS, SUFFIXES, attacks_file
+from gridtrial.datasets.ipal import Ipal
+from gridtrial.datasets.plan import SPLITS, TRAIN, Plan
 from gridtrial.results.sources import EXPORT_FORMAT, EXPORT_MANIFEST
-from gridtrial.studies.study import Study
 
 USUALLY_AUDITED = ("label_attack", "label_type", "label_location")
 
@@ -41,14 +40,13 @@ def export(
     for label in labels or ():
         if label not in known:
             raise InputError(f"--label {label}: {suggest(label, known)}")
-    study = Study(folder) if plan.is_study else None
+    study = plan.study
     about = (study.manifest["study"] if study else plan.runs[0].manifest).get("description") or ""
     manifest = {"format_version": EXPORT_FORMAT, "status": "interrupted", "format": kind, "splits": {}}
     manifest |= {"name": study.name if study else folder.resolve().name, "description": about}
-    files = {split: split + SUFFIXES[kind] for split in SPLITS if split in plan.splits}
-    output = claim(
-        out, EXPORT, overwrite, [*EXPORT.names, *files.values(), *([ATTACKS] if kind == "ipal" else [])]
-    )
+    files = _files(plan, kind)
+    names = [name for own in files.values() for name in own.values()]
+    output = claim(out, EXPORT, overwrite, [*EXPORT.names, *names])
     try:
         output.clear()
         write_json(out / EXPORT_MANIFEST, manifest)
@@ -57,7 +55,9 @@ def export(
             list(dict.fromkeys(labels or ())) or [each for each in USUALLY_AUDITED if each in known],
             seed,
         )
-        files = _write(plan, study, out, kind, audit, on_progress)
+        ipal = Ipal(plan) if kind == "ipal" else None
+        _write_splits(plan, out, files, kind, ipal, audit, on_progress)
+        _write_runs(plan, ipal, out / RUNS)
         manifest |= card.facts(plan, files) | {
             "audit": audit.result(),
             "split_seed": seed,
@@ -70,35 +70,60 @@ def export(
     return manifest
 
 
-def _write(
-    plan: Plan, study: Study | None, out: Path, kind: str, audit: Audit, on_progress: OnProgress
-) -> dict[str, str]:
-    """Returns each split's file."""
-    ipal = formats.Ipal(plan)
-    openers: dict[str, formats.Opener] = {
-        "parquet": partial(formats.parquet_file, plan.schema),
-        "csv": partial(formats.csv_file, plan.schema),
-        "ipal": ipal.file,
-    }
-    files = {split: split + SUFFIXES[kind] for split in SPLITS if split in plan.splits}
+def _files(plan: Plan, kind: str) -> dict[str, dict[str, str]]:
+    """Each split's files, by their keys in the card."""
+    files = {split: {"file": split + SUFFIXES[kind]} for split in SPLITS if split in plan.splits}
+    if kind == "ipal":
+        for split, own in files.items():
+            own["attacks_file"] = attacks_file(split)
+        if TRAIN in files:
+            files[TRAIN]["benign_file"] = BENIGN
+    return files
+
+
+def _write_splits(
+    plan: Plan,
+    out: Path,
+    files: dict[str, dict[str, str]],
+    kind: str,
+    ipal: Ipal | None,
+    audit: Audit,
+    on_progress: OnProgress,
+) -> None:
     with ExitStack() as stack:
-        drafts = {split: stack.enter_context(replacing(out / file)) for split, file in files.items()}
-        writers = {split: stack.enter_context(openers[kind](draft)) for split, draft in drafts.items()}
+
+        def draft(name: str) -> Path:
+            return stack.enter_context(replacing(out / name))
+
+        writers = {}
+        for split, own in files.items():
+            if ipal:
+                benign = draft(own["benign_file"]) if "benign_file" in own else None
+                writer = ipal.file(draft(own["file"]), benign)
+            elif kind == "csv":
+                writer = formats.csv_file(plan.schema, draft(own["file"]))
+            else:
+                writer = formats.parquet_file(plan.schema, draft(own["file"]))
+            writers[split] = stack.enter_context(writer)
         for at, split in enumerate(plan.splits):
             for table in plan.tables(at):
                 writers[split](table)
                 audit.add(table, at)
             on_progress(at + 1, len(plan.runs), "runs")
+    if ipal:
+        for split, attacks in ipal.attacks.items():
+            write_json(out / files[split]["attacks_file"], attacks)
 
+
+def _write_runs(plan: Plan, ipal: Ipal | None, path: Path) -> None:
     runs = pd.DataFrame({"run": plan.numbers, "split": plan.splits})
-    if kind == "ipal":
-        write_json(out / ATTACKS, ipal.attacks)
-        runs["start_timestamp"] = [round(each) for each in ipal.starts_s.values()]
-    if study:
-        runs = runs.merge(study.table[["run", "seed", *study.table.attrs["parameters"], "outcome"]], on="run")
+    if ipal:
+        runs["start_timestamp"] = ipal.starts_s
+    if plan.study:
+        table = plan.study.table
+        runs = runs.merge(table[["run", "seed", *table.attrs["parameters"], "outcome"]], on="run")
     else:
         runs[["name", "seed", "outcome"]] = [
             (run.folder.name, run.manifest["seed"], run.outcome) for run in plan.runs
         ]
-    write_csv(runs, out / RUNS, digits=12)
-    return files
+    write_csv(runs, path, digits=12)

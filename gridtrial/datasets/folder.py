@@ -7,13 +7,17 @@ from pathlib import Path
 
 from gridtrial.core.outputs import Kind
 from gridtrial.core.signatures import is_table, json_in, json_with, starts_with
-from gridtrial.datasets.plan import SPLITS
+from gridtrial.datasets.plan import SPLITS, WHOLE
 from gridtrial.results.sources import EXPORT_MANIFEST
 
 CARD = "README.md"
 RUNS = "runs.csv"
-ATTACKS = "attacks.json"
+BENIGN = "benign/train.state.gz"
 SUFFIXES = {"parquet": ".parquet", "csv": ".csv", "ipal": ".state.gz"}
+
+
+def attacks_file(split: str) -> str:
+    return "attacks.json" if split == WHOLE else f"{split}.attacks.json"
 
 
 def _exported_files(folder: Path) -> Iterator[str]:
@@ -34,10 +38,12 @@ def _exported_files(folder: Path) -> Iterator[str]:
         tables = [f"{split}.csv" for split in splits]
         yield from (name for name in tables if starts_with(folder / name, b'"run","time_s",'))
     else:
-        yield from (f"{split}.state.gz" for split in splits if _is_state(folder / f"{split}.state.gz"))
-        match json_in(folder / ATTACKS):
-            case [] | [{"id": 1, "attack_point": _, "description": _}, *_]:
-                yield ATTACKS
+        tables = [BENIGN, *(f"{split}.state.gz" for split in splits)]
+        yield from (name for name in tables if _is_state(folder / name))
+        for name in map(attacks_file, SPLITS):
+            match json_in(folder / name):
+                case [] | [{"id": int(), "attack_point": _, "description": _}, *_]:
+                    yield name
 
 
 def _is_card(path: Path) -> bool:

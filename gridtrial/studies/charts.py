@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridtrial.results.headlines import MEANINGS
 from gridtrial.results.report.figure import Figure, mark, side_by_side
 from gridtrial.results.report.series import COLOURS, Panel
 
 MAX_LEVELS, BINS = 16, 8
-OUTCOME_COLOURS = dict(zip(MEANINGS, ("#009E73", "#0072B2", "#E69F00", "#D55E00"), strict=True))
+OUTCOME_COLOURS = {
+    "stable": "#009E73",
+    "recovered": "#0072B2",
+    "degraded": "#CC79A7",
+    "unstable": "#E69F00",
+    "blackout": "#D55E00",
+}
 MEASURES = {
     "frequency_nadir_hz": "Nadir (Hz)",
+    "bus_voltage_final_min_pu": "Lowest final voltage (pu)",
     "load_lost_mw": "Load lost (MW)",
     "violation_minutes": "Violations (min)",
 }

@@ -10,7 +10,7 @@ from gridtrial.studies.study import Study
 from gridtrial.studies.words import boundary_words, combination, tallies
 
 MAX_LISTED, MAX_BOUNDARIES = 1000, 50
-LISTED = ("outcome", *charts.MEASURES, "shed_delay_s")
+LISTED = ("outcome", *charts.MEASURES, "shed_delay_s", "reason")
 
 
 def write_study_report(study: Study) -> Path:

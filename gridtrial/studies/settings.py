@@ -10,7 +10,7 @@ from gridtrial.core.units import Count, Number, Share
 from gridtrial.studies.ranges import Range, Steps
 
 MAX_RUNS = 100_000
-Outcome = Literal["stable", "recovered", "unstable", "blackout"]
+Outcome = Literal["stable", "recovered", "degraded", "unstable", "blackout"]
 Changes = dict[str, Any]  # Dotted keys and their values, as --set takes them.
 Variants = Annotated[
     dict[Name, Annotated[Changes, BeforeValidator(lambda value: value or {})]], Field(min_length=1)

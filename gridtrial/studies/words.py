@@ -1,15 +1,16 @@
 """A study's results in words, for the terminal and the report alike."""
 
-from typing import Any
+from typing import Any, get_args
 
 from gridtrial.core.units import format_bits
-from gridtrial.results.headlines import MEANINGS
+from gridtrial.studies.settings import Outcome
 from gridtrial.studies.study import Study
 
 
 def tallies(study: Study) -> dict[str, str]:
     table = study.table
-    counts = {"Runs": len(table)} | {name.capitalize(): (table.outcome == name).sum() for name in MEANINGS}
+    counts = {"Runs": len(table)}
+    counts |= {name.capitalize(): (table.outcome == name).sum() for name in get_args(Outcome)}
     counts["Failed"] = (table.status == "failed").sum()
     return {name: f"{count:,}" for name, count in counts.items() if count}
 
