@@ -20,12 +20,13 @@ def test_a_new_user_lists_copies_checks_runs_and_reports(cli, tmp_path):
     }
     assert cli("init", "mine", "--base", "sps-baseline").returncode == 0
     assert "is valid" in cli("check", "mine.yaml").stdout
-    done = cli("run", "mine.yaml", "--set", "duration=1 s", "--seed", "3")
+    done = cli("run", "mine.yaml", "--set", "duration=1 s", "--seed", "3", "--no-report")
     assert done.returncode == 0 and done.stderr == ""
     assert (
         "mine, seed 3: stable" in done.stdout and "did not happen before the run ended: trip" in done.stdout
     )
-    (tmp_path / "runs" / "mine" / "report.html").unlink()
+    assert not (tmp_path / "runs" / "mine" / "report.html").exists()
+    assert "report.html" not in done.stdout
     assert (
         cli("report", "runs/mine").returncode == 0 and (tmp_path / "runs" / "mine" / "report.html").exists()
     )

@@ -3,13 +3,16 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import DATA, grid
 from hypothesis import given
 from hypothesis import strategies as st
+from in_process import run_study
 from scipy.stats import binom
 
 import gridtrial
+from gridtrial.studies import charts
 from gridtrial.studies.loading import load_study
 from gridtrial.studies.patches import difference, patched
 from gridtrial.studies.search import median_interval, search_all
@@ -17,6 +20,7 @@ from gridtrial.studies.study import Entry
 from gridtrial.studies.words import boundary_words
 
 TRIP = {"trip": {"at": 1, "do": "trip_generator", "bus": 1}}
+SUCCESSES = ["stable", "recovered"]
 SHED = {"shed": {"after": "trip", "delay": 0.1, "do": "shed_load", "bus": 5, "fraction": 0.5}}
 
 
@@ -24,7 +28,7 @@ def points(**settings):
     return list(load_study({"scenario": grid(TRIP | SHED)} | settings).plan.points())
 
 
-def searched(passes, seeds=10, **search):
+def searched(passes, seeds=10, failure="blackout", **search):
     """A search of a made-up test of the value and the seed."""
     study = load_study(
         {
@@ -38,9 +42,7 @@ def searched(passes, seeds=10, **search):
         outcomes = {}
         for point in wanted:
             good = passes(float(point.parameters["events.trip.at"]), point.seed)
-            outcomes[point.number] = Entry(
-                *point[:3], None, {"outcome": "stable" if good else "blackout"}, {}
-            )
+            outcomes[point.number] = Entry(*point[:3], None, {"outcome": "stable" if good else failure}, {})
         return outcomes
 
     return search_all(study.plan, study.settings.search, run_all)[0]
@@ -104,6 +106,19 @@ def test_the_boundary_is_the_median_over_the_seeds():
     assert searched(lambda at, seed: at > 5.3)["boundary"] == pytest.approx(5.3, abs=0.016)
 
 
+def test_degraded_is_no_success_and_can_be_searched_for():
+    found = searched(lambda at, seed: at < 3, failure="degraded")
+    assert (found["passes"], found["boundary"]) == ("below", pytest.approx(3, abs=0.016))
+    found = searched(lambda at, seed: at < 3, failure="degraded", outcome="degraded")
+    assert (found["passes"], found["boundary"]) == ("above", pytest.approx(3, abs=0.016))
+
+
+def test_the_charts_show_every_outcome_in_order():
+    outcomes = ["stable", "recovered", "degraded", "unstable", "blackout"]
+    bars = charts.outcome_bars(pd.DataFrame({"outcome": outcomes[::-1], "x": 1}), "x", "x")["data"]
+    assert [(bar["name"], bar["y"]) for bar in bars] == [(name, [0.2]) for name in outcomes]
+
+
 def test_a_search_says_when_there_is_no_boundary_or_more_than_one():
     assert "There is no boundary" in boundary_words(searched(lambda at, seed: True))[0]
     words = boundary_words(searched(lambda at, seed: at < 2.5 or (seed < 4 and 4.5 < at < 6.5)))
@@ -127,32 +142,61 @@ def test_a_patch_gives_back_the_scenario_in_its_order(base, data):
     assert repr(patched(base, difference(base, data))) == repr(data)
 
 
-def test_the_deadline_that_the_search_finds_agrees_with_a_brute_force_sweep(tmp_path):
-    quick = {"grid": None, "seeds": 2, "duration": 16, "events.flood.at": 0.5, "events.trip.at": 1}
-    (found,) = gridtrial.study(
-        "firewall-deadline", out=tmp_path / "search", set=quick | {"search.tolerance": 0.01}
-    ).boundaries
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.soak)])
+def test_the_deadline_that_the_search_finds_agrees_with_a_brute_force_sweep(tmp_path, seed):
+    quick = {
+        "grid": None,
+        "seeds": 1,
+        "seed": seed,
+        "duration": 16,
+        "events.flood.at": 0.5,
+        "events.trip.at": 1,
+    }
+    search = quick | {"search.tolerance": 0.01}
+    (found,) = run_study("firewall-deadline", out=tmp_path / "search", set=search).boundaries
     sweep = quick | {"search": None, "grid": {"events.firewall.delay": {"from": 0, "to": 3, "count": 31}}}
-    table = gridtrial.study("firewall-deadline", out=tmp_path / "sweep", set=sweep).table
-    for seed, runs in table.groupby("seed"):
-        first_failure = runs["events.firewall.delay"][~runs.outcome.isin(["stable", "recovered"])].min()
-        assert 0.5 < first_failure - 0.1 - 0.03 <= found["by_seed"][str(seed)] < first_failure
+    runs = run_study("firewall-deadline", out=tmp_path / "sweep", set=sweep).table
+    first_failure = runs["events.firewall.delay"][~runs.outcome.isin(SUCCESSES)].min()
+    assert 0.5 < first_failure - 0.1 - 0.03 <= found["by_seed"][str(seed)] < first_failure
 
 
+def test_the_defences_stop_the_attacks_that_they_are_meant_for_and_not_a_forged_command(tmp_path):
+    factors = load_study("defence-matrix").written["factors"]
+    stops = dict.fromkeys(["firewall", "ids", "allow_list", "rate_limit", "priority"], "flood")
+    stops |= {"backup_path": "link_cut", "retries": "syn_flood", "ufls": "drop"}
+    expected = {("none", "none"): True} | {
+        (attack, "none"): False for attack in factors["attack"] if attack != "none"
+    }
+    for defence, attack in stops.items():
+        expected |= {(attack, defence): True, ("forged", defence): False}
+    variants = {
+        f"{attack}-{defence}": factors["attack"][attack] | factors["defence"][defence]
+        for attack, defence in expected
+    }
+    changes = {"factors": None, "map": None, "variants": variants, "seeds": 1, "duration": 20}
+    table = run_study("defence-matrix", out=tmp_path, set=changes).table
+    assert dict(zip(expected, table.outcome.isin(SUCCESSES), strict=True)) == expected
+
+
+def test_the_report_maps_the_outcomes_and_says_how_to_replay(tmp_path):
+    factors = {"attack": {"none": {"events.trip": None}, "trip": {}}, "defence": {"a": {}, "b": {}}}
+    page = run_study(
+        {"scenario": grid(TRIP, duration=2), "factors": factors}, out=tmp_path
+    ).report.read_text()
+    assert "The chance of each outcome" in page
+    assert "By defence" in page
+    assert f"gridtrial replay {tmp_path}" in page
+
+
+@pytest.mark.soak
 def test_each_defence_stops_an_attack_and_is_defeated_by_another(tmp_path):
     study = gridtrial.study("defence-matrix", out=tmp_path, set={"seeds": 1, "duration": 20})
-    holds = study.table.assign(holds=study.table.outcome.isin(["stable", "recovered"])).pivot(
+    holds = study.table.assign(holds=study.table.outcome.isin(SUCCESSES)).pivot(
         index="attack", columns="defence", values="holds"
     )
     attacked = holds.drop(index="none")
     assert holds.loc["none"].all() and not attacked["none"].any()
     assert attacked.drop(columns="none").any().all() and not attacked.all().any()
-    page = study.report.read_text()
-    assert (
-        "The chance of each outcome" in page
-        and "By defence" in page
-        and f"gridtrial replay {tmp_path}" in page
-    )
 
 
 def test_a_study_of_format_1_opens_exports_and_replays(tmp_path):

@@ -11,18 +11,33 @@ from contextlib import ExitStack
 import psutil
 import pytest
 from conftest import CASES, COMMAND
+from in_process import run_study
 
 import gridtrial
 from gridtrial.studies.folder import StudyFolder
 
 STUDY = """
 scenario: sps-dos
-set: {duration: 6, events.flood.at: 0.5, events.trip.at: 1,
+set: {duration: 2, events.flood.at: 0.5, events.trip.at: 1,
       transmission.case: mine.raw, transmission.dynamics: mine.dyr}
 grid:
   events.flood.rate: [1 Mbit/s, 30 Mbit/s, 100 Mbit/s]
-seeds: 8
+seeds: 4
 keep: dataset
+"""
+
+
+# Stands in for the command, and waits after 2 and 10 runs, so that what is killed dies at a known point.
+DRIVER = """
+import sys
+import gridtrial
+
+def wait_at(done, total, what, stops=[2, 10]):
+    if stops and done == stops[0]:
+        print(stops.pop(0), flush=True)
+        input()
+
+gridtrial.study(sys.argv[1], out=sys.argv[2], workers=2, progress=wait_at)
 """
 
 
@@ -37,7 +52,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reference(home):
-    return gridtrial.study(home / "study.yaml", out=home / "one", workers=1)
+    return run_study(home / "study.yaml", out=home / "one")
 
 
 def finished(folder):
@@ -54,9 +69,9 @@ def wait_until(condition):
 
 def test_a_row_is_what_a_plain_run_and_its_replay_give(reference, run, tmp_path):
     row = reference.table.iloc[4]
-    changes = {"duration": 6, "events.flood.at": 0.5, "events.trip.at": 1, "events.flood.rate": "30 Mbit/s"}
+    changes = {"duration": 2, "events.flood.at": 0.5, "events.trip.at": 1, "events.flood.rate": "30 Mbit/s"}
     plain, again = (
-        run("sps-dos", changes, seed=2),
+        run("sps-dos", changes, seed=2, report=False),
         gridtrial.replay(reference.folder, 4, out=tmp_path / "again"),
     )
     assert (row.seed, row["events.flood.rate"], row.frequency_nadir_hz) == (
@@ -101,10 +116,10 @@ def test_a_separate_scheduler_gives_the_same_table_without_the_users_files(home,
     assert study.table.equals(reference.table)
 
 
-def test_it_survives_a_killed_worker_and_resumes_after_a_killed_driver(home, reference, tmp_path):
-    command = [*COMMAND, "study", home / "study.yaml", "--out", tmp_path, "--workers", "2"]
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as driver:
-        wait_until(lambda: len(finished(tmp_path)) >= 2)
+def test_it_survives_killed_workers_and_resumes_after_a_killed_driver(home, reference, tmp_path):
+    command = [sys.executable, "-c", DRIVER, home / "study.yaml", tmp_path]
+    with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as driver:
+        assert driver.stdout.readline() == "2\n"
         family = [driver, *driver.children(True)]
         listening = [
             each.laddr.ip
@@ -112,37 +127,38 @@ def test_it_survives_a_killed_worker_and_resumes_after_a_killed_driver(home, ref
             for each in process.net_connections()
             if each.status == "LISTEN"
         ]
-        family[1].kill()
-        wait_until(lambda: len(finished(tmp_path)) >= 10)
+        for worker in driver.children():
+            worker.kill()
+        print(file=driver.stdin, flush=True)
+        assert driver.stdout.readline() == "10\n"
         family += driver.children(True)
         driver.kill()
-    assert set(listening) == {"127.0.0.1"} and 10 <= len(finished(tmp_path)) < 24
+    assert set(listening) == {"127.0.0.1"}
+    assert len(finished(tmp_path)) == 10
     wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family))
     with pytest.raises(gridtrial.InputError, match="is not finished"):
         gridtrial.export(tmp_path, out=tmp_path / "export")
-    assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 0
-    assert sorted(finished(tmp_path)) == list(range(24)) and gridtrial.open_study(tmp_path).table.equals(
-        reference.table
-    )
+    assert run_study(home / "study.yaml", out=tmp_path).table.equals(reference.table)
+    assert sorted(finished(tmp_path)) == list(range(12))
 
 
 def test_it_resumes_after_a_full_disk_has_cut_a_line_short(home, reference, tmp_path, monkeypatch):
     record = StudyFolder.record
 
     def fill_up(folder, entry, files):
-        if len(folder.entries) == 20:
+        if len(folder.entries) == 4:
             folder._journal.write(b'{"run": 3, "se')
             raise OSError(errno.ENOSPC, "No space left on device")
         record(folder, entry, files)
 
     with (
         monkeypatch.context() as patch,
-        pytest.raises(gridtrial.GridtrialError, match=r"No space left.* 20 finished runs"),
+        pytest.raises(gridtrial.GridtrialError, match=r"No space left.* 4 finished runs"),
     ):
         patch.setattr(StudyFolder, "record", fill_up)
-        gridtrial.study(home / "study.yaml", out=tmp_path, workers=2)
-    assert gridtrial.study(home / "study.yaml", out=tmp_path, workers=1).table.equals(reference.table)
-    assert len(finished(tmp_path)) == 24
+        run_study(home / "study.yaml", out=tmp_path)
+    assert run_study(home / "study.yaml", out=tmp_path).table.equals(reference.table)
+    assert len(finished(tmp_path)) == 12
 
 
 def test_a_changed_study_or_input_file_is_never_mixed_with_old_results(home, reference, tmp_path):
@@ -155,14 +171,25 @@ def test_a_changed_study_or_input_file_is_never_mixed_with_old_results(home, ref
         gridtrial.study(copy / "study.yaml", out=copy / "one")
 
 
-def test_a_failed_run_is_a_row_with_its_cause_and_the_rest_go_on(tmp_path):
+def test_a_failed_run_is_a_row_with_its_cause_and_the_command_and_the_card_say_so(tmp_path):
     # Only together are these wrong, so the checks before the start cannot see it.
     values = {
         "events.flood.rate": ["1 kpps", "11 Mpps"],
         "events.flood.targets": [["relay_a"], ["relay_a", "relay_b"]],
     }
-    study = gridtrial.study(
-        {"scenario": "sps-dos", "set": {"duration": 1}, "grid": values}, out=tmp_path, workers=1
-    )
+    settings = {"scenario": "sps-dos", "set": {"duration": 0.2}, "grid": values, "keep": "dataset"}
+    (tmp_path / "study.yaml").write_text(json.dumps(settings))
+    command = [*COMMAND, "study", tmp_path / "study.yaml", "--out", tmp_path / "out", "--workers", "1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "1 of 4 runs failed" in done.stderr
+
+    study = gridtrial.open_study(tmp_path / "out")
     assert study.table.status.tolist() == ["complete"] * 3 + ["failed"]
-    assert "the limit is 2e+07" in study.table.cause[3] and "Run 3 failed" in study.report.read_text()
+    assert "the limit is 2e+07" in study.table.cause[3]
+    assert "Run 3 failed" in study.report.read_text()
+
+    card = gridtrial.export(study, out=tmp_path / "export")
+    assert card["runs"] == {"planned": 4, "exported": 3, "missing": 1, "failed": 1}
+    assert card["missing_runs"] == [{"run": 3, "failed": True, "cause": study.table.cause[3]}]
+    assert "1 of 4 runs failed" in (tmp_path / "export" / "README.md").read_text()

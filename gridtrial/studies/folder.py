@@ -50,7 +50,8 @@ def _study_files(folder: Path) -> Iterator[str]:
         yield from (f"{STUDY_RUNS}/{home.name}/{name}" for name in run_files(home))
     for home in folder.glob(f"{INPUTS}/{'[0-9a-f]' * 12}"):
         # The folder is named after the hashes of its files, so it has another's file if they do not match.
-        files = {path.name: path.read_bytes() for path in home.iterdir() if path.is_file()}
+        paths = [path for path in home.rglob("*") if path.is_file()]
+        files = {path.relative_to(home).as_posix(): path.read_bytes() for path in paths}
         if inputs_name(files) == home.name:
             yield from (f"{INPUTS}/{home.name}/{name}" for name in files)
 
