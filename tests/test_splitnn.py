@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from torch.nn.functional import cross_entropy
 
+from gridtrial.ml.groups import Grouping
 from gridtrial.ml.scores import balanced_rows, scores
 from gridtrial.ml.splitnn import adversary
 from gridtrial.ml.splitnn.design import POOLINGS, preset
@@ -15,7 +16,7 @@ from gridtrial.ml.splitnn.evaluation import cases, climb_gradient
 from gridtrial.ml.splitnn.inference import activations_of, everyone, logits_of
 from gridtrial.ml.splitnn.network import SplitNN
 from gridtrial.ml.splitnn.pooling import POOLS
-from gridtrial.ml.splitnn.samples import Samples, split_groups
+from gridtrial.ml.splitnn.samples import Samples
 from gridtrial.ml.splitnn.scaling import Scaler
 from gridtrial.ml.splitnn.training import Schedule, backward_across_cut
 from gridtrial.protocols import activations
@@ -139,8 +140,8 @@ def test_an_activation_depends_on_no_later_row_no_other_run_and_no_other_client(
 
 @given(st.integers(3, 60), st.integers(0, 100))
 def test_each_run_is_in_exactly_one_part_of_the_split(runs, seed):
-    samples = Samples([], np.arange(2 * runs) % 2, np.ones(2 * runs, bool), np.arange(2 * runs) // 2)
-    parts = split_groups(samples, ["none", "attack"], "runs", seed)
+    grouping = Grouping("runs", np.arange(runs), np.full(runs, "", object))
+    parts = grouping.split(np.arange(2 * runs) // 2, np.arange(2 * runs) % 2, ["none", "attack"], seed)
     assert sorted(np.concatenate(list(parts.values()))) == list(range(runs)) and all(map(len, parts.values()))
 
 

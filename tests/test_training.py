@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gridtrial
+from gridtrial.console.learning import show_model
 from gridtrial.ml.tables import read_tables
 
 CLIENTS = {"north": ["n1", "n2"], "south": "s*"}
@@ -39,8 +40,13 @@ def trained(tmp_path_factory):
 def test_it_learns_a_users_table_and_keeps_the_best_epoch(trained):
     training = gridtrial.open_model(trained).card.training
     assert training["test"]["accuracy"] > 0.95
+    assert not training["test"]["at_chance"]
     assert training["validation_loss"] == min(epoch["validation_loss"] for epoch in training["history"])
-    assert sorted(path.name for path in trained.iterdir()) == ["model.json", "model.safetensors"]
+    assert sorted(path.name for path in trained.iterdir()) == [
+        ".gridtrial-files",
+        "model.json",
+        "model.safetensors",
+    ]
 
 
 def test_the_command_gives_the_same_weights_from_a_spreadsheets_csv(trained, tmp_path):
@@ -59,11 +65,14 @@ def test_the_command_gives_the_same_weights_from_a_spreadsheets_csv(trained, tmp
     ).read_bytes()
 
 
-def test_shuffled_labels_score_at_chance(tmp_path):
+def test_shuffled_labels_score_at_chance_and_the_model_says_so(tmp_path, capsys):
     table = own_table(runs=24)
     table["label"] = np.random.default_rng(1).permutation(table.label)
     model = gridtrial.train(table, out=tmp_path, clients=CLIENTS, epochs=4)
     assert model.card.training["test"]["accuracy"] == pytest.approx(0.5, abs=0.07)
+    show_model(model, tmp_path)
+    assert "no better than chance" in capsys.readouterr().out
+    assert "no better than chance" in gridtrial.evaluate(model, table, attacks=[]).attrs["about"]
 
 
 def test_evaluation_leaves_out_the_runs_that_training_saw(trained, tmp_path):

@@ -91,7 +91,8 @@ def evaluate(
 ) -> "pd.DataFrame":
     """Scores a SplitNN with no attack, and then with each attack on each client and each pair of clients.
 
-    Runs and days that the model was trained on are left out. With `out`, it writes a table and a report.
+    What the model was trained on is left out, and so are runs with the same seeds. With `out`, it writes a
+    table and a report.
     """
     opened = open_model(model) if isinstance(model, str | Path) else model
     from gridtrial.ml.splitnn import verbs

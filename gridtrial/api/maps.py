@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gridtrial.api.arguments import within
-from gridtrial.core.files import claim_folder
 from gridtrial.core.progress import OnProgress, silent
 
 if TYPE_CHECKING:
@@ -48,11 +47,13 @@ def embed(
         read_tables(data, decimal, day_first), Choice(cyber, physical, label, time, group), rows, seed
     )
 
+    from gridtrial.core.outputs import claim
+    from gridtrial.ml.folders import EMBEDDING
     from gridtrial.ml.tsne import page
     from gridtrial.ml.tsne.views import embed_views
 
     if out is not None:
-        claim_folder(Path(out), [page.POINTS], "an embedding", overwrite)
+        claim(Path(out), EMBEDDING, overwrite)
     embedding = embed_views(read, perplexity, seed, lambda done, total: progress(done, total, "views"))
     if out is not None:
         page.write_embedding(embedding, Path(out), f"t-SNE of {len(read.values):,} rows")
@@ -61,13 +62,14 @@ def embed(
 
 def fit_map(data: "Data", *, out: str | Path, seed: int = 1, overwrite: bool = False) -> "StateMap":
     """Fits the map that an `analytics` device reads the state off, to runs that have `label_state`."""
-    from gridtrial.ml.stored import CARD
+    from gridtrial.core.outputs import claim
+    from gridtrial.ml.folders import MODEL
     from gridtrial.ml.tables import read_tables
     from gridtrial.ml.tsne.rows import MAX_ROWS, Choice, read_rows
     from gridtrial.ml.tsne.state_fitting import fit_state_map
 
     read = read_rows(read_tables(data), Choice(label="label_state"), MAX_ROWS, seed)
-    claim_folder(Path(out), [CARD], "a model", overwrite)
+    claim(Path(out), MODEL, overwrite)
     state_map = fit_state_map(read, seed)
     state_map.save(Path(out))
     return state_map

@@ -1,9 +1,10 @@
 """Models and their scores in the terminal."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gridtrial.console.terminal import open_console, show_figures, show_table
+from gridtrial.core.errors import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,22 +18,44 @@ if TYPE_CHECKING:
 def show_model(model: "Model", folder: Path) -> None:
     card, training = model.card, model.card.training
     open_console().print(f"Trained a SplitNN for the {card.task} task, with {card.design.pooling} pooling.")
-    show_figures(
-        {
-            "Clients": ", ".join(
-                f"{name} ({len(columns)} columns)" for name, columns in card.clients.items()
-            ),
-            "Classes": ", ".join(card.classes),
+    test = training["test"]
+    figures = {
+        "Clients": ", ".join(f"{name} ({len(columns)} columns)" for name, columns in card.clients.items()),
+        "Classes": ", ".join(_with_labels(name, training["labels"]) for name in card.classes),
+        "Epochs": training["epochs"],
+    }
+    if test["accuracy"] is not None:
+        figures |= {
             f"Split by {card.split}": ", ".join(
                 f"{count} for {name}" for name, count in training["groups"].items()
             ),
-            "Epochs": training["epochs"],
             "Validation loss": f"{training['validation_loss']:.4f}",
-            "Test accuracy": f"{training['test']['accuracy']:.4f}, with the classes balanced",
-            "Test F1": f"{training['test']['f1']:.4f}",
-            "Model": folder,
+            "Test accuracy": f"{test['accuracy']:.4f}, with the classes balanced",
+            "Test F1": f"{test['f1']:.4f}",
         }
-    )
+    show_figures(figures | {"Model": folder})
+    for note in training["notes"]:
+        open_console().print(note)
+    if test["accuracy"] is None:
+        open_console().print(
+            "This model is not tested. Each attack stays within one split, and these data have too few for "
+            "training, validation and test. Add attacks, or give other data to `gridtrial evaluate`.",
+            style="yellow",
+        )
+    _say_if_at_chance(test, "model")
+
+
+def _with_labels(name: str, meanings: dict[str, str]) -> str:
+    labels = [label for label, meaning in meanings.items() if meaning == name]
+    return name if labels == [name] else f"{name} ({listed(labels)})"
+
+
+def _say_if_at_chance(test: dict[str, Any], what: str) -> None:
+    if test["at_chance"]:
+        open_console().print(
+            f"This {what} is no better than chance on its test: check labels and columns, or add data.",
+            style="yellow",
+        )
 
 
 def show_scores(scores: "pd.DataFrame", folder: Path | None) -> None:
@@ -59,6 +82,7 @@ def show_map(state_map: "StateMap", folder: Path) -> None:
     open_console().print(f"Fitted a map of {len(state_map.states):,} samples.")
     accuracy = f"{test['balanced_accuracy']:.4f}, balanced, on {test['held_out']}"
     show_figures({"States": ", ".join(state_map.card.states), "Held-out accuracy": accuracy, "Model": folder})
+    _say_if_at_chance(test, "map")
 
 
 def show_reproduction(made: "Reproduction") -> None:

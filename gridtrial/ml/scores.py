@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Classes = NDArray[np.int64]
+LEAST_GAIN = 0.05
 
 
 def scores(truth: Classes, predicted: Classes, count: int) -> dict[str, Any]:
@@ -19,6 +20,18 @@ def scores(truth: Classes, predicted: Classes, count: int) -> dict[str, Any]:
         "f1": float((2 * hits / np.maximum(true + said, 1))[counted].mean()),
         "confusion": confusion.tolist(),
     }
+
+
+def at_chance(truth: Classes, predicted: Classes, stretches: Classes) -> bool:
+    """Whether the balanced accuracy is within two standard errors of guessing, or within LEAST_GAIN of it.
+
+    Neighbouring rows are right or wrong together, so the error is that between the `stretches` of rows.
+    """
+    _, classes, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+    right = predicted == truth
+    recalls = np.bincount(classes, right) / sizes
+    deviations = np.bincount(stretches, (right - recalls[classes]) / sizes[classes]) / len(sizes)
+    return bool(recalls.mean() - 1 / len(sizes) < max(2 * float(np.linalg.norm(deviations)), LEAST_GAIN))
 
 
 def balanced_rows(classes: Classes, random: np.random.Generator, most: int | None = None) -> Classes:

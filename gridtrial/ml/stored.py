@@ -13,14 +13,13 @@ from gridtrial.core.errors import InputError, suggest
 from gridtrial.core.files import read_limited, replacing
 from gridtrial.core.settings import Settings
 
-FORMAT_VERSION = 1
 CARD, WEIGHTS_SUFFIX = "model.json", ".safetensors"
 BUNDLED = PACKAGE / "configs" / "models"
 MAX_CARD_BYTES, MAX_WEIGHTS_BYTES = 20_000_000, 1_000_000_000
 
 
 class BaseCard(Settings):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     kind: str
     weights_sha256: str = ""
 
@@ -44,15 +43,14 @@ def find_card(model: str | Path) -> Path:
 
 
 def read_stored(model: str | Path, kind: type[AnyCard]) -> tuple[AnyCard, bytes]:
-    path, wanted = find_card(model), kind.model_fields["kind"].default
+    path = find_card(model)
+    wanted, newest = (kind.model_fields[key].default for key in ("kind", "format_version"))
     try:
         data = json.loads(read_limited(path, MAX_CARD_BYTES))
-        if (found := data["format_version"]) > FORMAT_VERSION:
-            raise InputError(
-                f"{path}: has format {found}, and this release reads up to {FORMAT_VERSION}: upgrade"
-            )
         if data["kind"] != wanted:
             raise InputError(f"{path}: is a model of the kind '{data['kind']}', and this needs '{wanted}'")
+        if (found := data["format_version"]) > newest:
+            raise InputError(f"{path}: has format {found}, and this release reads up to {newest}: upgrade")
         card = kind.model_validate(data)
     except ValidationError as failure:
         error = failure.errors()[0]

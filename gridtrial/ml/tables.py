@@ -1,5 +1,6 @@
 """The tables that models read: the data sets of runs and studies, and users' own Parquet and CSV files."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,13 +18,16 @@ from gridtrial.core.cells import is_number, read_numbers
 from gridtrial.core.dates import read_times
 from gridtrial.core.errors import InputError, suggest
 from gridtrial.ml.csv_file import read_csv
+from gridtrial.ml.origins import Origin, origin_of
 from gridtrial.results.run import Run, frame_of
 from gridtrial.results.sources import runs_in, table_files
 
 MAX_FILE_BYTES, MAX_CELLS = 2_000_000_000, 500_000_000
 USUAL_TIMES = ("time_s", "time", "timestamp", "datetime")
 USUAL_GROUPS = ("run", "run_id", "group", "day")
+SEED = "seed"
 DAY_NUMBERS = 32_874, 54_789  # What spreadsheets call the years 1990 to 2050.
+_DATE_OR_CLOCK = r"\d:\d\d|^\d+([-/.])\d+\1\d+$"
 _FRACTION = r"(?<=:\d\d)\.\d+"
 
 Source: TypeAlias = str | Path | Run | pd.DataFrame
@@ -38,6 +42,7 @@ class Table:
         self.path, self.owners = path, dict(frame.attrs.get("owners", {}))
         self.decimal: str | None = None
         self.day_first: bool | None = None
+        self.origin = Origin()
         self._frame, self._head = frame, head
         self._lines = frame.index.to_numpy() if head is not None else np.arange(1, len(frame) + 1)
         self._columns = {str(name).strip().casefold(): name for name in frame.columns}
@@ -70,6 +75,18 @@ class Table:
             return False
         cells = [cell for cell in self.texts(column)[:: -(-len(self) // 1000)] if cell]
         return 2 * sum(is_number(cell) or cell in ("true", "false") for cell in cells) < len(cells)
+
+    def holds_dates(self, column: str) -> bool:
+        values = self._column(column)
+        if values.dtype.kind in "Mm":
+            return True
+        return self.holds_text(column) and bool(re.search(_DATE_OR_CLOCK, str(values.iloc[0])))
+
+    def seeds(self) -> NDArray[Any]:
+        """The seed of each row's run, as text. It is empty where it is not known."""
+        if self.origin.seeds and "run" in self:
+            return np.asarray(pd.Series(self.texts("run")).map(self.origin.seeds).fillna(""), object)
+        return self.texts(SEED) if SEED in self else np.full(len(self), self.origin.seed, object)
 
     def classes_like(self, start: str) -> list[str]:
         """The columns that start so, and do not hold measures."""
@@ -152,6 +169,8 @@ def read_tables(data: Data, decimal: str | None = None, day_first: bool | None =
     for source in sources:
         for table in _tables(source):
             table.decimal, table.day_first = decimal, day_first
+            if not isinstance(source, pd.DataFrame):
+                table.origin = origin_of(table.path)
             yield table
 
 

@@ -16,6 +16,7 @@ Columns = Annotated[list[str], Field(min_length=1, max_length=MAX_COLUMNS)]
 
 
 class Card(BaseCard):
+    format_version: int = 2
     kind: Literal["splitnn"] = "splitnn"
     task: Literal["binary", "location", "type"]
     label: str
@@ -27,6 +28,8 @@ class Card(BaseCard):
     split: Literal["runs", "days", "blocks"]
     seen: list[str]
     """The fingerprints of the groups that it was trained and validated on."""
+    seen_seeds: dict[str, list[tuple[int, int | None]]] = {}
+    """The seeds of those groups' runs, each with the stretches of rows that the groups cover."""
     training: dict[str, Any]
 
     def period_problem(self, period_s: float | None) -> str | None:

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from gridtrial.core.seeds import stream
-from gridtrial.ml.scores import Classes, balanced_rows, scores
+from gridtrial.ml.scores import Classes, at_chance, balanced_rows, scores
 from gridtrial.ml.splitnn.adversary import FORGES, PAPER_ATTACKS
 from gridtrial.ml.splitnn.inference import activations_of, everyone, logits_of
 from gridtrial.ml.splitnn.model import Model
 from gridtrial.ml.splitnn.network import SplitNN
 from gridtrial.ml.splitnn.samples import Samples
+from gridtrial.ml.splits import stretches_of
 
 MAX_PAIRS = 45  # All of those of ten clients.
 MAX_TEST_ROWS = 200_000
@@ -31,6 +32,14 @@ def cases(clients: int) -> list[tuple[int, ...]]:
 
 def rows_to_score(samples: Samples, seed: int) -> Classes:
     return balanced_rows(samples.classes, stream(seed, "test rows"), MAX_TEST_ROWS)
+
+
+def guesses(model: Model, features: Samples, seed: int) -> bool:
+    """Whether the model cannot be told from chance on these rows, with no attack on it."""
+    rows = rows_to_score(features, seed)
+    sent = activations_of(model.network, features)[:, rows]
+    predicted = logits_of(model.network, sent, everyone(sent)).argmax(1).numpy()
+    return at_chance(features.classes[rows], predicted, stretches_of(features.classes, features.groups)[rows])
 
 
 def attacked(

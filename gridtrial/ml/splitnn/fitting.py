@@ -7,14 +7,27 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridtrial.ml.groups import Array, TooFewToSplit
 from gridtrial.ml.splitnn.card import Card
 from gridtrial.ml.splitnn.design import Design
-from gridtrial.ml.splitnn.layout import Loaded
+from gridtrial.ml.splitnn.layout import Loaded, fingerprints
 from gridtrial.ml.splitnn.model import Model
-from gridtrial.ml.splitnn.samples import split_groups
+from gridtrial.ml.splitnn.recognition import Markers, seeds_seen
 from gridtrial.ml.splitnn.training import Schedule, Trainer
 
 OnEpoch = Callable[[Schedule], None]
+
+
+def _parts(loaded: Loaded, seed: int) -> dict[str, Array]:
+    """A recording with too few attacks to hold one out gives a model, but no test."""
+    samples = loaded.samples
+    try:
+        return loaded.grouping.split(samples.groups, samples.classes, loaded.classes, seed)
+    except TooFewToSplit:
+        if loaded.split == "runs":
+            raise
+    every = np.unique(samples.groups)
+    return {"validation": every, "test": every[:0], "training": every}
 
 
 class Fitting:
@@ -22,16 +35,17 @@ class Fitting:
 
     def __init__(self, loaded: Loaded, task: str, seed: int) -> None:
         self.task, self.seed, self.classes = task, seed, loaded.classes
-        self.parts = split_groups(loaded.samples, loaded.classes, loaded.split, seed)
+        self.parts = _parts(loaded, seed)
         self.scalers = loaded.samples.of_groups(self.parts["training"]).fit_scalers()
         self.features = {
             name: loaded.samples.of_groups(groups).scaled(self.scalers) for name, groups in self.parts.items()
         }
-        prints = loaded.fingerprints()
+        self._markers = Markers.of(loaded, self.scalers, self.parts)
+        prints = fingerprints(loaded.samples.values, loaded.samples.groups)
+        seen = np.union1d(self.parts["training"], self.parts["validation"])
         self._about = {key: getattr(loaded, key) for key in ("label", "clients", "period_s", "split")}
-        self._about["seen"] = sorted(
-            prints[group] for name in ("training", "validation") for group in self.parts[name]
-        )
+        self._about["seen"] = sorted(prints[group] for group in seen)
+        self._about["seen_seeds"] = seeds_seen(loaded, seen)
 
     def relabelled(self, loaded: Loaded, task: str) -> "Fitting":
         """For another task on the same rows. It shares the split and the features, which use no label."""
@@ -67,7 +81,7 @@ class Fitting:
             "design": design,
             "training": training,
         }
-        return Model(Card.model_validate(about), self.scalers, network)
+        return Model(Card.model_validate(about), self.scalers, network, self._markers)
 
     def fingerprint(self) -> bytes:
         """Of all that a model's training depends on, besides its design."""

@@ -16,6 +16,7 @@ from gridtrial.ml.splitnn.card import Card, read_model_files
 from gridtrial.ml.splitnn.inference import activations_of, everyone, logits_of
 from gridtrial.ml.splitnn.layout import Layout, Loaded, load_samples
 from gridtrial.ml.splitnn.network import SplitNN
+from gridtrial.ml.splitnn.recognition import Markers
 from gridtrial.ml.splitnn.scaling import Scaler
 from gridtrial.ml.stored import misfit, write_stored
 from gridtrial.ml.tables import Data, read_tables
@@ -26,12 +27,13 @@ class Model:
     card: Card
     scalers: Sequence[Scaler]
     network: SplitNN
+    markers: Markers | None
+    """None for a model of format 1."""
 
     def __repr__(self) -> str:
-        return (
-            f"<Model for {self.card.task}, "
-            f"{self.card.design.pooling} pooling of {', '.join(self.card.clients)}>"
-        )
+        card = self.card
+        verdict = ", no better than chance" if card.training.get("test", {}).get("at_chance") else ""
+        return f"<Model for {card.task}, {card.design.pooling} pooling of {', '.join(card.clients)}{verdict}>"
 
     @classmethod
     def open(cls, model: str | Path) -> "Model":
@@ -44,6 +46,10 @@ class Model:
                 Scaler(*(tensors.pop(f"scalers.{number}.{part}").numpy() for part in Scaler._fields))
                 for number in range(len(card.clients))
             ]
+            markers = None
+            if card.format_version > 1:
+                markers = Markers(*(tensors.pop(f"markers.{part}").numpy() for part in Markers._fields))
+                markers.check()
             rows = [np.zeros((1, len(columns))) for columns in card.clients.values()]
             sizes = [
                 each.features(row, np.ones(1, bool)).shape[1] for each, row in zip(scalers, rows, strict=True)
@@ -55,13 +61,18 @@ class Model:
             network.load_state_dict(tensors)
         except (SafetensorError, KeyError, ValueError, RuntimeError, TypeError):
             raise misfit(model) from None
-        return cls(card, scalers, network)
+        return cls(card, scalers, network, markers)
 
     def save(self, folder: str | Path) -> None:
-        tensors = self.network.state_dict() | {
-            f"scalers.{number}.{part}": torch.from_numpy(np.ascontiguousarray(values))
+        arrays = {
+            f"scalers.{number}.{part}": values
             for number, scaler in enumerate(self.scalers)
             for part, values in scaler._asdict().items()
+        }
+        if self.markers:
+            arrays |= {f"markers.{part}": values for part, values in self.markers._asdict().items()}
+        tensors = self.network.state_dict() | {
+            name: torch.from_numpy(np.ascontiguousarray(values)) for name, values in arrays.items()
         }
         write_stored(folder, self.card, safetensors.torch.save(tensors))
 

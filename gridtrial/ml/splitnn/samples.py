@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gridtrial.core.errors import InputError, listed
 from gridtrial.ml.splitnn.scaling import Array, Scaler
-from gridtrial.ml.splits import hold_out
 
 NO_ROW = -1
 
@@ -21,10 +19,12 @@ class Samples:
     first: Array
     """Marks the rows that follow no other in time."""
     groups: Array
-    """The number of each row's run or day."""
+    """The number of each row's run, day or block."""
 
     def of_groups(self, groups: Array) -> "Samples":
-        rows = np.flatnonzero(np.isin(self.groups, groups))
+        return self.of_rows(np.flatnonzero(np.isin(self.groups, groups)))
+
+    def of_rows(self, rows: Array) -> "Samples":
         first = self.first[rows] | (np.diff(rows, prepend=-2) > 1)
         return Samples([own[rows] for own in self.values], self.classes[rows], first, self.groups[rows])
 
@@ -53,17 +53,3 @@ def walk(sequences: Array, steps: int) -> Iterator[Array]:
     for offset in range(0, lengths[0], steps):
         along, lanes = np.arange(offset, min(offset + steps, lengths[0]))[:, None], np.sum(lengths > offset)
         yield np.where(along < lengths[:lanes], starts[:lanes] + along, NO_ROW)
-
-
-def split_groups(samples: Samples, names: Sequence[str], unit: str, seed: int) -> dict[str, Array]:
-    """The groups for training, validation and test. Each part has every class of these names."""
-    count, known = samples.groups.max() + 1, samples.classes >= 0
-    has = np.zeros((count, len(names)), bool)
-    has[samples.groups[known], samples.classes[known]] = True
-    if parts := hold_out(has, seed):
-        return parts
-    found = listed(f"'{name}' in {n}" for name, n in zip(names, has.sum(0), strict=True))
-    raise InputError(
-        f"training, validation and test each need their own {unit} with every class, "
-        f"and the {count} {unit} here have {found}: add data"
-    )

@@ -1,6 +1,5 @@
 """`train` and `evaluate`."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
@@ -11,23 +10,23 @@ import numpy as np
 import pandas as pd
 
 from gridtrial.core.errors import InputError, listed
-from gridtrial.core.files import claim_folder
+from gridtrial.core.outputs import claim
 from gridtrial.core.progress import OnProgress
 from gridtrial.core.spreadsheets import write_csv
+from gridtrial.ml.folders import EVALUATION, MODEL, SCORES, SEARCH, SEARCH_STAMP, SEARCH_TABLE, trial_files
 from gridtrial.ml.parallel import one_thread_each, side_by_side
 from gridtrial.ml.splitnn import charts
 from gridtrial.ml.splitnn.adversary import PAPER_ATTACKS, UNSEEN_ATTACKS
 from gridtrial.ml.splitnn.design import Design
-from gridtrial.ml.splitnn.evaluation import score_cases
+from gridtrial.ml.splitnn.evaluation import guesses, score_cases
 from gridtrial.ml.splitnn.fitting import Fitting
 from gridtrial.ml.splitnn.layout import Loaded
 from gridtrial.ml.splitnn.model import Model
-from gridtrial.ml.splitnn.search import STAMP, search
-from gridtrial.ml.stored import CARD
+from gridtrial.ml.splitnn.recognition import rows_trained_on
+from gridtrial.ml.splitnn.search import search
 from gridtrial.results.report.render import render
 
-SEARCH, SCORES = "search", "scores.csv"
-SEARCH_TABLE = "search.csv"
+TEST_SCORES = ("accuracy", "precision", "f1", "confusion")
 
 
 def train(
@@ -41,17 +40,16 @@ def train(
     overwrite: bool,
     on_progress: OnProgress,
 ) -> Model:
-    resumes = bool(trials) and (out / SEARCH / STAMP).exists()
-    claim_folder(out, (CARD, f"{SEARCH}/{STAMP}"), "a model", overwrite or resumes)
+    resumes = bool(trials) and (out / SEARCH_STAMP).exists()
+    output = claim(out, MODEL, overwrite or resumes, [*MODEL.names, *(trial_files(trials) if trials else [])])
     if loaded.period_s is None:  # Rows without times have no order to remember.
         design = design.model_copy(update={"memory": 0})
     if not design.memory:
         loaded = loaded._replace(samples=replace(loaded.samples, first=np.ones_like(loaded.samples.first)))
     with one_thread_each():
         fitting = Fitting(loaded, task, seed)
-    if overwrite and (out / SEARCH / STAMP).exists():
-        shutil.rmtree(out / SEARCH)
-        (out / SEARCH_TABLE).unlink(missing_ok=True)
+    if overwrite:
+        output.remove([SEARCH_TABLE, *output.names_under(SEARCH)])
     if trials:
         model, table = search(fitting, design, trials, epochs, out / SEARCH, on_progress)
         write_csv(table, out / SEARCH_TABLE)
@@ -68,37 +66,67 @@ def train(
             return fitting.fit(design, epochs, on_epoch)
 
         (model,) = side_by_side([job])
-    test = score_cases(model, fitting.features["test"], seed, attacks=()).iloc[0]
-    model.card.training["test"] = {key: test[key] for key in ("accuracy", "precision", "f1", "confusion")}
+    model.card.training["test"] = _test(model, fitting)
+    model.card.training["labels"] = loaded.meanings
+    model.card.training["notes"] = _split_notes(loaded)
     model.save(out)
     return model
+
+
+def _test(model: Model, fitting: Fitting) -> dict[str, Any]:
+    """Every score is None if nothing could be held out."""
+    if not len(fitting.parts["test"]):
+        return dict.fromkeys([*TEST_SCORES, "at_chance"])
+    features = fitting.features["test"]
+    scores = score_cases(model, features, fitting.seed, attacks=()).iloc[0]
+    return {key: scores[key] for key in TEST_SCORES} | {"at_chance": guesses(model, features, fitting.seed)}
+
+
+def _split_notes(loaded: Loaded) -> list[str]:
+    grouping, notes = loaded.grouping, []
+    if grouping.given.any():
+        notes.append("The export's own split is kept.")
+    elif loaded.runs.given.any():
+        notes.append("The export's own split is not used.")
+    if len(set(grouping.families)) < len(grouping.families):
+        notes.append("Runs that share a seed or an attack, or are near copies, are split as one.")
+    return notes
 
 
 def evaluate(
     model: Model, loaded: Loaded, attacks: Sequence[str], seed: int, out: Path | None, overwrite: bool
 ) -> pd.DataFrame:
     if out:
-        claim_folder(out, [SCORES], "an evaluation", overwrite)
-    prints, seen = loaded.fingerprints(), set(model.card.seen)
-    unseen = [group for group, each in enumerate(prints) if each not in seen]
-    if not unseen:
-        raise InputError(f"the model was trained on all these {loaded.split}: give it others to be tested on")
-    samples = loaded.samples.of_groups(np.array(unseen))
+        claim(out, EVALUATION, overwrite)
+    trained_on = rows_trained_on(model.card, model.markers, model.scalers, loaded)
+    if trained_on.all():
+        raise InputError(
+            f"the model was trained on all these {loaded.split}, or on others with the same seeds: "
+            "give it other data, or runs with another seed, to be tested on"
+        )
+    samples = loaded.samples.of_rows(np.flatnonzero(~trained_on))
     if len(present := np.unique(samples.classes[samples.classes >= 0])) < 2:
         names = listed(model.card.classes[each] for each in present) or "no class"
         raise InputError(
             f"a balanced test needs two classes or more, and '{loaded.label}' has only {names} here"
         )
     with one_thread_each():
-        scores = score_cases(model, samples.scaled(model.scalers), seed, attacks, freshness=True)
-    left_out = (
-        f" The other {len(prints) - len(unseen)} were in its training." if len(unseen) < len(prints) else ""
-    )
-    rows = int(np.sum(scores.confusion[0]))
-    scores.attrs["about"] = (
+        features = samples.scaled(model.scalers)
+        scores = score_cases(model, features, seed, attacks, freshness=True)
+        scores.attrs["at_chance"] = guesses(model, features, seed)
+    tested = len(np.unique(samples.groups))
+    rows = np.sum(scores.confusion[0])
+    about = (
         f"Tested on {rows:,} rows, alike in number for each of {len(present)} classes, "
-        f"from {len(unseen)} {loaded.split}.{left_out}"
+        f"from {tested} {loaded.split}."
     )
+    if left_out := loaded.samples.groups[-1] + 1 - tested:
+        about += f" The other {left_out} were in its training, or share a seed with it."
+    elif trained_on.any():
+        about += f" {trained_on.sum():,} other rows were in its training, or share a seed with it."
+    if scores.attrs["at_chance"]:
+        about += " Even with no attack, the model is no better than chance here."
+    scores.attrs["about"] = about
     if out:
         write_csv(scores, out / SCORES)
         _write_report(model, scores, out)

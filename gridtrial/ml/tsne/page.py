@@ -9,12 +9,12 @@ import pandas as pd
 
 from gridtrial.core.files import replacing
 from gridtrial.core.spreadsheets import write_csv
+from gridtrial.ml.folders import FEATURES, POINTS, SCORES
 from gridtrial.ml.tsne.quality import some_rows
 from gridtrial.ml.tsne.views import Embedding
 from gridtrial.results.report.render import render
 from gridtrial.results.report.series import CLASS_COLOURS, COLOURS
 
-SCORES, POINTS = "scores.csv", "embedding.parquet"
 MAX_DRAWN, MAX_LEVELS, MAX_PATHS = 9000, 30, 50
 SHOWN_VALUES, DOMINANT = 3, 5
 STABILITY = {"true": "stable", "false": "unstable"}
@@ -22,7 +22,7 @@ STABILITY = {"true": "stable", "false": "unstable"}
 
 def write_embedding(embedding: Embedding, out: Path, title: str) -> None:
     write_csv(embedding.scores, out / SCORES)
-    write_csv(embedding.features, out / "features.csv")
+    write_csv(embedding.features, out / FEATURES)
     with replacing(out / POINTS) as draft:
         embedding.points.to_parquet(draft)
     render(out / "report.html", "embedding.html", {}, title=title, maps={"map": drawn(embedding)})

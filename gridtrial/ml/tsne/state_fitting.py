@@ -6,8 +6,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 from gridtrial.core.errors import InputError, listed
 from gridtrial.core.seeds import stream, stream_key
-from gridtrial.ml.scores import scores
-from gridtrial.ml.splits import hold_out
+from gridtrial.ml.scores import at_chance, scores
+from gridtrial.ml.splits import stretches_of
 from gridtrial.ml.tsne.embedding import PERPLEXITY, embed_points
 from gridtrial.ml.tsne.features import Space
 from gridtrial.ml.tsne.rows import Rows
@@ -20,15 +20,11 @@ LEAST_SPREAD = 0.25  # Below it, a feature is mostly noise.
 
 def fit_state_map(rows: Rows, seed: int) -> StateMap:
     classes, names = pd.factorize(rows.about[rows.label].replace("", None), sort=True)
-    (groups, unit), known = rows.groups(), classes >= 0
-    has = np.zeros((groups.max() + 1, len(names)), bool)
-    has[groups[known], classes[known]] = True
-    if len(names) < 2 or not (parts := hold_out(has, seed)):
-        found = listed(f"'{name}' in {count}" for name, count in zip(names, has.sum(0), strict=True))
-        raise InputError(
-            f"a map needs two states or more, each in three {unit}, and '{rows.label}' has {found or 'none'}"
-        )
-    test = np.isin(groups, parts["test"]) & known
+    if len(names) < 2:
+        raise InputError(f"a map needs two states or more, and '{rows.label}' has {listed(names) or 'none'}")
+    groups, grouping = rows.groups()
+    parts = grouping.split(groups, classes, list(names), seed)
+    test = np.isin(groups, parts["test"]) & (classes >= 0)
     random, pools = (
         stream(seed, "landmarks"),
         (np.flatnonzero((classes == each) & ~test) for each in range(len(names))),
@@ -56,9 +52,11 @@ def fit_state_map(rows: Rows, seed: int) -> StateMap:
     state_map = StateMap(card, space, projection, landmarks, places, classes[chosen].astype(np.int16))
     said = state_map.place(rows.values[test], rows.before[test], rows.gaps_s[test])[:, 0].astype(int)
     confusion = np.array(scores(classes[test], said, len(names))["confusion"])
+    tested = confusion.any(1)  # An export's test split may lack a state.
     card.training["test"] = {
-        "held_out": f"{len(parts['test'])} of {len(has)} {unit}",
-        "balanced_accuracy": float(np.mean(confusion.diagonal() / confusion.sum(1))),
+        "held_out": f"{len(parts['test'])} of {len(grouping.families)} {grouping.unit}",
+        "balanced_accuracy": float(np.mean(confusion.diagonal()[tested] / confusion.sum(1)[tested])),
+        "at_chance": at_chance(classes[test], said, stretches_of(classes, groups)[test]),
         "confusion": confusion.tolist(),
     }
     return state_map

@@ -58,10 +58,15 @@ def embed_views(rows: Rows, perplexity: float, seed: int, on_view: Callable[[int
     if 3 * perplexity > len(rows.values) - 1:
         perplexity = (len(rows.values) - 1) // 3
         notes.append(f"With so few rows, the perplexity is {perplexity}.")
-    classes, (groups, unit) = _classes(rows, notes), rows.groups()
+    classes = _classes(rows, notes)
+    of_row, grouping = rows.groups()
+    groups = grouping.families[of_row]
     known = classes >= 0
     judged = len(np.unique(classes[known])) > 1 and len(np.unique(groups[known])) > 1
-    notes += [f"Held-out scores leave out whole {unit}."] if judged else []
+    if judged:
+        notes.append(f"Held-out scores leave out whole {grouping.unit}.")
+        if len(set(grouping.families)) < len(grouping.families):
+            notes.append("Runs that share a seed are left out together.")
 
     points, scores, shares = rows.about.copy(), [], []
     for number, (view, (features, names)) in enumerate(views.items()):
