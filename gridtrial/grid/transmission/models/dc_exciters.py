@@ -22,7 +22,8 @@ def start(p: Row, unit: Row, terminal: Terminal, bus_fed: bool, on_shaft: bool) 
     require(p.TF > 0 or p.KF == 0, "a positive TF")
     fit_saturation(p, (p.E1, p.SE1), (p.E2, p.SE2))
     field, voltage = require_field(unit), abs(terminal.voltage)
-    p.bus_fed, p.on_shaft, p.VRMAX = bus_fed, on_shaft, p.VRMAX or math.inf
+    p.bus_fed, p.on_shaft = bus_fed, on_shaft
+    _work_out_zeros(p, field)
     regulator, scale = p.KE * field + excess(p, field), voltage if bus_fed else 1
     p.reference = voltage + regulator / p.KA
     # The rate feedback closes a fast loop around the regulator and the exciter.
@@ -41,6 +42,19 @@ def start(p: Row, unit: Row, terminal: Terminal, bus_fed: bool, on_shaft: bool) 
         ),
         State("rate feedback", field, p.TF),
     ]
+
+
+def _work_out_zeros(p: Row, field: float) -> None:
+    """PSS/E's rules for a VRMAX or a KE that is given as 0."""
+    if p.VRMAX == 0:
+        # The regulator can just drive the exciter to E2, which is taken as its ceiling.
+        p.VRMAX = (p.SE2 + max(p.KE, 0)) * p.E2
+        p.VRMIN = -p.VRMAX
+        require(p.VRMAX > 0, "a VRMAX, or an E2 and an SE(E2) to work it out from")
+    if p.KE == 0:
+        # The field rheostat is set so that the regulator starts at a tenth of its upper limit.
+        require(field > 0, "a KE, or a positive field voltage to work it out from")
+        p.KE = (p.VRMAX / 10 - excess(p, field)) / field
 
 
 @part

@@ -13,7 +13,11 @@ def start(p: Row, unit: Row, terminal: Terminal) -> list[State]:
         "a positive T3 and K1 + K3 + K5 + K7, and no negative time constant",
     )
     require(p.UC <= 0 <= p.UO, "UC <= 0 <= UO")
-    p.reference = valve = unit.mechanical_power / total
+    # The stages cannot give more than the whole. Less is a turbine that gives less at full valve.
+    if total > 1:
+        for fraction in ("K1", "K3", "K5", "K7"):
+            p[fraction] /= total
+    p.reference = valve = unit.mechanical_power / min(total, 1)
     stages = [State(f"stage {number}", valve, lag_s) for number, lag_s in enumerate(lags_s, start=1)]
     return [State("lead-lag", 0, p.T1), State("valve position", valve, p.T3, p.PMIN, p.PMAX), *stages]
 

@@ -9,14 +9,13 @@ FIELDS = ("sat_gain", "sat_knee")
 
 
 def fit_saturation(p: Row, *points: tuple[float, float]) -> None:
-    """Each point is a flux or voltage E, and S(E). With an E of zero, or both S, there is none."""
+    """Each point is a flux or voltage E, and S(E). As in PSS/E, a zero in the lower one means none."""
     (low, low_share), (high, high_share) = sorted(points)
-    if not (low and high_share):
-        require(not (low and low_share), "more saturation at the higher of its two points")
+    if low == 0 or low_share == 0:
         p.sat_gain, p.sat_knee = 0, math.inf
         return
     require(
-        low >= 0 and 0 <= low * low_share < high * high_share,
+        low > 0 and 0 < low * low_share < high * high_share,
         "more saturation at the higher of its two points",
     )
     root_gain = (math.sqrt(high * high_share) - math.sqrt(low * low_share)) / (high - low)
