@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Table = NDArray[Any]
+DEFAULT_HZ = 60  # For a case whose file and scenario give no frequency.
 
 # A node is a row of the admittance matrix. Buses that a closed switch joins share one.
 NODE = np.dtype([("voltage", "c16"), ("shunt", "c16")], align=True)

@@ -5,18 +5,17 @@ is cached under the hash of its files and of the code that solved it.
 """
 
 import hashlib
-from contextlib import suppress
+import io
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
-from gridtrial.core.cache import PACKAGE, cache_dir, source_digest
-from gridtrial.core.errors import InputError, suggest
-from gridtrial.core.files import read_limited, replacing
-from gridtrial.grid.transmission.case import Case
+from gridtrial.core.cache import PACKAGE, cache_dir, read_cached, source_digest, write_cached
+from gridtrial.core.errors import InputError, listed, suggest
+from gridtrial.core.files import read_limited
+from gridtrial.grid.transmission.case import DEFAULT_HZ, Case
 
 BUNDLED = PACKAGE / "configs" / "cases"
 MAX_FILE_BYTES = 100_000_000
@@ -48,19 +47,29 @@ def case_files(case: str, dynamics: str | None, typical: bool = False) -> list[P
     return paths
 
 
-def load_case(case: str, dynamics: str | None = None, load_scale: float = 1, typical: bool = False) -> Case:
+def load_case(
+    case: str,
+    dynamics: str | None = None,
+    load_scale: float = 1,
+    typical: bool = False,
+    default_hz: float | None = None,
+) -> Case:
+    """`default_hz` is the nominal frequency of a file that does not state its own."""
     paths = case_files(case, dynamics, typical)
     contents = [read_limited(path, MAX_FILE_BYTES) for path in paths]
-    return _solved(tuple(paths), tuple(contents), load_scale, typical)
+    return _solved(tuple(paths), tuple(contents), load_scale, typical, default_hz or DEFAULT_HZ)
 
 
 @lru_cache(maxsize=1)  # A study's worker asks for the same case again and again.
-def _solved(paths: tuple[Path, ...], contents: tuple[bytes, ...], load_scale: float, typical: bool) -> Case:
-    key = [source_digest("grid"), version("pandapower"), paths[0].suffix, repr((float(load_scale), typical))]
+def _solved(
+    paths: tuple[Path, ...], contents: tuple[bytes, ...], load_scale: float, typical: bool, default_hz: float
+) -> Case:
+    options = (float(load_scale), typical, float(default_hz))
+    key = [source_digest("grid"), version("pandapower"), paths[0].suffix, repr(options)]
     key += [hashlib.sha256(content).hexdigest() for content in contents]
-    cached = cache_dir() / "cases" / f"{hashlib.sha256(' '.join(key).encode()).hexdigest()}.npz"
-    with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(cached, allow_pickle=False) as stored:
-        return Case(dict(stored))
+    cached = cache_dir() / "cases" / f"{hashlib.sha256(' '.join(key).encode()).hexdigest()}.case"
+    if stored := read_cached(cached):
+        return Case(dict(np.load(io.BytesIO(stored), allow_pickle=False)))
 
     from gridtrial.grid.transmission.machines import start_machines
     from gridtrial.grid.transmission.models import MODELS
@@ -70,12 +79,18 @@ def _solved(paths: tuple[Path, ...], contents: tuple[bytes, ...], load_scale: fl
 
     # Only names and comments can be other than ASCII, and they are not used.
     network_text, *dynamics_text = (content.decode("utf-8-sig", errors="replace") for content in contents)
-    flow, idle = solve_power_flow(paths[0], network_text, load_scale)
+    flow, idle = solve_power_flow(paths[0], network_text, load_scale, default_hz)
     records = read_dyr(paths[-1], "".join(dynamics_text))
     machines = [name for name, model in MODELS.items() if model.role == "machine"]
     made_up = {"typical": np.array(add_typical(flow, records, machines) if typical else [], int)}
+    if unrated := flow.generators["bus"][np.isnan(flow.generators["mva"])].tolist():
+        raise InputError(
+            f"{paths[0]}: the machine data at {listed(unrated)} are per unit of a rating that is not given: "
+            "give each row of 'ext_grid' an sn_mva, and each row of 'gen'"
+        )
     tables = flow.tables | made_up | start_machines(flow, records, idle, paths[-1])
     if round(load_scale, 2) == load_scale:  # A study's sampled points would never be asked for again.
-        with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
-            np.savez(draft, allow_pickle=False, **tables)
+        packed = io.BytesIO()
+        np.savez(packed, allow_pickle=False, **tables)
+        write_cached(cached, packed.getvalue())
     return Case(tables)

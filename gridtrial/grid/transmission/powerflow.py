@@ -11,49 +11,69 @@ from pandapower.pypower.idx_brch import F_BUS, T_BUS
 from pandapower.pypower.idx_bus import BS, GS
 
 from gridtrial.core.errors import InputError
-from gridtrial.grid.transmission.case import BRANCH, BUS, GENERATOR, LOAD, NODE, Case, Table
+from gridtrial.grid.transmission.case import BRANCH, BUS, DEFAULT_HZ, GENERATOR, LOAD, NODE, Case, Table
+from gridtrial.grid.transmission.readers.builder import build_net
 from gridtrial.grid.transmission.readers.matpower import read_matpower
 from gridtrial.grid.transmission.readers.pandapower_json import read_pandapower_json
 from gridtrial.grid.transmission.readers.raw import read_raw
+from gridtrial.grid.transmission.regulation import regulate
 
 MAX_BUSES = 20_000
-READERS = {".raw": read_raw, ".m": read_matpower, ".json": read_pandapower_json}
+RECORD_READERS = {".raw": read_raw, ".m": read_matpower}
 BRANCH_ENDS = {
     "line": ("from_bus", "to_bus"),
     "impedance": ("from_bus", "to_bus"),
     "trafo": ("hv_bus", "lv_bus"),
 }
 NEGLIGIBLE_PU = 1e-7
+COLLAPSED_PU = 0.5
 
 
-def solve_power_flow(path: Path, text: str, load_scale: float = 1) -> tuple[Case, set[tuple[int, str]]]:
+def solve_power_flow(
+    path: Path, text: str, load_scale: float = 1, default_hz: float = DEFAULT_HZ
+) -> tuple[Case, set[tuple[int, str]]]:
     """The solved network, and the bus and id of each generator that is out of service.
 
-    A reader gives a pandapower net with a `number` for each bus, and a `machine_id` for each row of
-    `gen`, `ext_grid` or `sgen` that is a synchronous machine.
+    The net has a `number` for each bus, and a `machine_id` for each row of `gen`, `ext_grid` or `sgen` that
+    is a synchronous machine. `default_hz` is for a file that does not state its frequency.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandapower's notices are about its own use of pandas.
-        net = READERS[path.suffix.lower()](path, text)
+        read_records = RECORD_READERS.get(path.suffix.lower())
+        if read_records:
+            net = build_net(path, read_records(path, text), default_hz)
+        else:
+            net = read_pandapower_json(path, text)
         if len(net.bus) > MAX_BUSES:
             raise InputError(f"{path}: has {len(net.bus)} buses, and the limit is {MAX_BUSES}")
         net.load[["p_mw", "q_mvar"]] *= load_scale
         for kind in ("gen", "sgen"):
             net[kind]["p_mw"] *= load_scale
+        _run_pandapower(path, net)
+        if read_records:
+            regulate(path, net)
+        return _to_arrays(net)
+
+
+def _run_pandapower(path: Path, net: Any) -> None:
+    """The stored voltages are the best start, unless the case was edited. Then pandapower's own is."""
+    starts: list[dict[str, Any]] = [net["stored_start"], {}] if "stored_start" in net else [{}]
+    for start in starts:
         try:
             # Compiling pandapower's numba path takes longer than the solve.
-            pp.runpp(net, numba=False, tolerance_mva=1e-9, max_iteration=50, **net.get("start", {}))
+            pp.runpp(net, numba=False, tolerance_mva=1e-9, max_iteration=50, **start)
         except pp.LoadflowNotConverged:
-            raise InputError(
-                f"{path}: the power flow does not converge: check loads and set points"
-            ) from None
+            continue
         except Exception as error:
             raise InputError(f"{path}: pandapower cannot solve this network: {error}") from None
         if "V" not in net._ppc["internal"]:  # It solves nothing then.
             raise InputError(
                 f"{path}: only swing buses are supplied: check the buses' types and the branches"
             )
-        return _to_arrays(net)
+        # From a poor start, Newton's method may find the equations' low-voltage solution.
+        if not start or net.res_bus.vm_pu.min() > COLLAPSED_PU:
+            return
+    raise InputError(f"{path}: the power flow does not converge: check loads and set points")
 
 
 def _to_arrays(net: Any) -> tuple[Case, set[tuple[int, str]]]:
@@ -86,6 +106,8 @@ def _to_arrays(net: Any) -> tuple[Case, set[tuple[int, str]]]:
 
 def _generators(net: Any, lookup: Table, live: int) -> tuple[Table, set[tuple[int, str]]]:
     rows, idle = [], set()
+    # pandapower's default base of 1 MVA is no guess at a machine's rating.
+    default_mva = np.nan if net.sn_mva == 1 else net.sn_mva
     for kind in ("ext_grid", "gen", "sgen"):
         for index, machine in net[kind].iterrows():
             if not isinstance(machine.get("machine_id"), str):
@@ -96,7 +118,7 @@ def _generators(net: Any, lookup: Table, live: int) -> tuple[Table, set[tuple[in
                 continue
             result = net[f"res_{kind}"].loc[index]
             power = complex(result.p_mw, result.q_mvar) / net.sn_mva
-            mva = machine.sn_mva if machine.get("sn_mva", 0) > 0 else net.sn_mva
+            mva = machine.sn_mva if machine.get("sn_mva", 0) > 0 else default_mva
             impedance = complex(machine.get("r_source_pu", 0), machine.get("x_source_pu", 0))
             rows.append((*name, lookup[machine.bus], mva, power, impedance))
     return np.array(sorted(rows, key=lambda row: row[:2]), GENERATOR), idle

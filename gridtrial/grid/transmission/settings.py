@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gridtrial.core.errors import listed
 from gridtrial.core.settings import Settings, refers_to
@@ -73,6 +73,22 @@ def _switch(value: Any) -> Any:
     return {"enabled": value} if isinstance(value, str | int) else value
 
 
+def _mains_frequency(hertz: float) -> float:
+    if hertz not in (50, 60):
+        raise ValueError(f"{hertz:g} Hz is not a mains frequency: use 50 or 60")
+    return hertz
+
+
+def _around_one(band: tuple[float, float]) -> tuple[float, float]:
+    low, high = band
+    if not low < 1 < high < 2:
+        raise ValueError(
+            f"{low:g} to {high:g} pu is no voltage band: give a limit under 1 pu and then one between "
+            "1 and 2, as in [0.9, 1.1]"
+        )
+    return band
+
+
 class Transmission(Settings):
     """A transmission network with its generators and loads."""
 
@@ -82,6 +98,8 @@ class Transmission(Settings):
     """A PSS/E .dyr file. `wscc9` has its own, and `wscc9-reserve` is that with more reserve."""
     typical_machines: bool = False
     """Gives typical data to each generator that has no machine model. The report says so."""
+    nominal_frequency: Annotated[Hertz, AfterValidator(_mains_frequency)] | None = None
+    """The frequency of a MATPOWER case, 50 or 60 Hz. The default is 60. Other files state their own."""
     load_scale: Annotated[PerUnit, Field(gt=0, le=10)] = 1
     """Multiplies every load, and every generator's active power, before the power flow is solved."""
     loads: Loads = Field(default_factory=Loads)
@@ -91,7 +109,7 @@ class Transmission(Settings):
     """Generator under- and over-frequency protection: true, false or its settings."""
     band: tuple[Hertz, Hertz] | None = None
     """The frequencies that count as stable, in Hz. The default is nominal, give or take 0.5 Hz."""
-    voltage_band: tuple[PerUnit, PerUnit] = (0.9, 1.1)
+    voltage_band: Annotated[tuple[PerUnit, PerUnit], AfterValidator(_around_one)] = (0.9, 1.1)
     """The bus voltages that count as healthy, in pu. A bus that ends outside makes the run `degraded`."""
     step: Period = 1 / 120
     """The longest solver step. Fast models shorten it by themselves."""

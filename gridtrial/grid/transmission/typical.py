@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from gridtrial.grid.transmission.case import Case
 from gridtrial.grid.transmission.readers.fields import Record
 
@@ -14,7 +16,7 @@ _GOVERNOR = f"TGOV1 0.05 0.5 {VALVE_LIMIT} {{lowest}} 2.1 7 0"
 def add_typical(case: Case, records: list[Record], machine_models: list[str]) -> list[int]:
     """Adds records for each generator with no machine model, and returns their indices.
 
-    Many cases give every machine 100 MVA, so a rating that is too small for the power flow is raised.
+    Many cases give no ratings, or 100 MVA to all, so a rating too small for the power flow is raised.
     """
     has = {
         (record.integer("bus"), record.text("id"))
@@ -24,7 +26,8 @@ def add_typical(case: Case, records: list[Record], machine_models: list[str]) ->
     bare = [index for index, name in enumerate(case.generators[["bus", "id"]].tolist()) if name not in has]
     for index in bare:
         generator = case.generators[index]
-        generator["mva"] = max(generator["mva"], abs(generator["power"]) * case.base_mva / LOADING)
+        rating_mva = np.nan_to_num(generator["mva"], nan=case.base_mva)
+        generator["mva"] = max(rating_mva, abs(generator["power"]) * case.base_mva / LOADING)
         for text in (
             _MACHINE,
             _EXCITER,

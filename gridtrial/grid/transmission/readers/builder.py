@@ -1,61 +1,21 @@
-"""Builds a pandapower net from the per-unit records that PSS/E and MATPOWER files share."""
+"""Builds a pandapower net from the records of a PSS/E or MATPOWER file."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandapower as pp
 
 from gridtrial.core.errors import InputError
-
-PQ, PV, SLACK, ISOLATED = 1, 2, 3, 4
-MIN_IMPEDANCE_PU = 1e-6
-
-
-class Bus(NamedTuple):
-    base_kv: float
-    kind: int
-    voltage_pu: float
-    angle_deg: float
+from gridtrial.grid.transmission.readers.records import ISOLATED, PV, SLACK, Generator, Records
+from gridtrial.grid.transmission.readers.stored_solution import AT_LIMIT_MVAR, settle_generators
 
 
-class Generator(NamedTuple):
-    bus: int
-    id: str
-    power_mva: complex
-    voltage_pu: float
-    mva: float
-    impedance_pu: complex
-    in_service: bool
-
-
-class Branch(NamedTuple):
-    """An ideal transformer of `ratio` to 1 at the from end, then an impedance. Shunts are at the buses."""
-
-    from_bus: int
-    to_bus: int
-    circuit: str
-    impedance_pu: complex
-    from_shunt_pu: complex
-    to_shunt_pu: complex
-    ratio: complex = 1
-
-
-@dataclass
-class Records:
-    base_mva: float
-    nominal_hz: float
-    buses: dict[int, Bus] = field(default_factory=dict)
-    loads_mva: list[tuple[int, complex]] = field(default_factory=list)
-    shunts_mva: list[tuple[int, complex]] = field(default_factory=list)  # G + jB, at 1 pu
-    generators: list[Generator] = field(default_factory=list)
-    branches: list[Branch] = field(default_factory=list)
-
-
-def build_net(path: Path, records: Records) -> Any:
+def build_net(path: Path, records: Records, default_hz: float) -> Any:
     buses = records.buses
-    net = pp.create_empty_network(sn_mva=records.base_mva, f_hz=records.nominal_hz, add_stdtypes=False)
+    nominal_hz = records.nominal_hz or default_hz
+    net = pp.create_empty_network(sn_mva=records.base_mva, f_hz=nominal_hz, add_stdtypes=False)
     pp.create_buses(
         net,
         len(buses),
@@ -73,13 +33,20 @@ def build_net(path: Path, records: Records) -> Any:
         if len(at := np.flatnonzero(totals)):
             create(net, at, p_mw=totals[at].real, q_mvar=sign * totals[at].imag)
     _add_branches(net, records, index)
-    slack = _add_generators(net, records, index)
-    if slack is None:
+    machines = settle_generators(records)
+    if not any(machine.in_service and buses[machine.bus].kind == SLACK for machine in machines):
         raise InputError(f"{path}: has no swing bus (type 3) with a generator in service")
-    # The stored voltages are usually a solution, and so the best start.
-    net["start"] = {
-        "init_vm_pu": [bus.voltage_pu or 1.0 for bus in buses.values()],
-        "init_va_degree": [bus.angle_deg - buses[slack].angle_deg for bus in buses.values()],
+    for machine in machines:
+        if _regulates(machine, records) and machine.min_mvar > machine.max_mvar + AT_LIMIT_MVAR:
+            raise InputError(
+                f"{path}: generator {machine.id} at bus {machine.bus} has a lower reactive limit of "
+                f"{machine.min_mvar:g} Mvar, above its upper one of {machine.max_mvar:g}: swap them"
+            )
+    _add_machines(net, records, machines, index)
+    _hold_voltages(net, records, machines, index)
+    net["stored_start"] = {
+        "init_vm_pu": [abs(bus.phasor_pu) for bus in buses.values()],
+        "init_va_degree": [bus.angle_deg for bus in buses.values()],
     }
     return net
 
@@ -88,10 +55,8 @@ def _add_branches(net: Any, records: Records, index: dict[int, int]) -> None:
     """pandapower's asymmetric impedance holds any two-port exactly, taps and phase shift included."""
     if not records.branches:
         return
-    start, end, circuit, impedance, from_shunt, to_shunt, ratio = map(
-        np.array, zip(*records.branches, strict=True)
-    )
-    impedance = np.where(abs(impedance) < MIN_IMPEDANCE_PU, 1j * MIN_IMPEDANCE_PU, impedance)
+    start, end, circuit, _, from_shunt, to_shunt, ratio = map(np.array, zip(*records.branches, strict=True))
+    impedance = np.array([branch.series_pu for branch in records.branches])
     z_ft, z_tf = impedance * np.conj(ratio), impedance * ratio
     from_shunt = from_shunt + 1 / (impedance * abs(ratio) ** 2) - 1 / z_ft
     to_shunt = to_shunt + 1 / impedance - 1 / z_tf
@@ -103,29 +68,46 @@ def _add_branches(net: Any, records: Records, index: dict[int, int]) -> None:
     )  # fmt: skip
 
 
-def _add_generators(net: Any, records: Records, index: dict[int, int]) -> int | None:
-    """Returns the number of the first swing bus."""
-    slacks: list[int] = []
-    set_points: dict[int, float] = {}
-    for machine in records.generators:
-        kind = records.buses[machine.bus].kind
-        shared: dict[str, Any] = {
-            "bus": index[machine.bus],
+def _add_machines(net: Any, records: Records, machines: list[Generator], index: dict[int, int]) -> None:
+    """Each is a static generator. The columns that pandapower does not know are for `regulate`."""
+    plant_mva: dict[int, float] = defaultdict(float)
+    for machine in machines:
+        if machine.in_service:
+            plant_mva[machine.bus] += machine.mva
+    rows = [
+        {
+            "buses": index[machine.bus],
             "p_mw": machine.power_mva.real,
+            "q_mvar": machine.power_mva.imag,
             "sn_mva": machine.mva,
             "in_service": machine.in_service,
             "machine_id": machine.id,
             "r_source_pu": machine.impedance_pu.real,
             "x_source_pu": machine.impedance_pu.imag,
+            "regulates": _regulates(machine, records),
+            "regulated_bus": index[machine.regulated_bus],
+            "set_point_pu": machine.set_point_pu,
+            "min_mvar": machine.min_mvar,
+            "max_mvar": machine.max_mvar,
+            "share": machine.plant_share * machine.mva / max(plant_mva[machine.bus], machine.mva),
         }
-        if kind not in (PV, SLACK) or not machine.in_service:
-            pp.create_sgen(net, q_mvar=machine.power_mva.imag, **shared)
-            continue
-        slack = kind == SLACK and machine.bus not in slacks
-        if slack:
-            slacks.append(machine.bus)
-        # Reactive limits are not enforced. pandapower shares a bus's output in proportion to them.
-        reach = 10 * machine.mva
-        set_point = set_points.setdefault(machine.bus, machine.voltage_pu)
-        pp.create_gen(net, vm_pu=set_point, slack=slack, min_q_mvar=-reach, max_q_mvar=reach, **shared)
-    return slacks[0] if slacks else None
+        for machine in machines
+    ]
+    pp.create_sgens(net, **{column: [row[column] for row in rows] for column in rows[0]})
+
+
+def _hold_voltages(net: Any, records: Records, machines: list[Generator], index: dict[int, int]) -> None:
+    """pandapower holds each plant's bus at its stored voltage, or at its set point after a flat start."""
+    held_pu: dict[int, float] = {}
+    for machine in machines:
+        if _regulates(machine, records):
+            stored_pu = records.buses[machine.bus].voltage_pu
+            held_pu.setdefault(machine.bus, machine.set_point_pu if stored_pu in (0, 1) else stored_pu)
+    for number in [number for number in held_pu if records.buses[number].kind == SLACK]:
+        pp.create_ext_grid(net, index[number], held_pu.pop(number), records.buses[number].angle_deg)
+    if held_pu:
+        pp.create_gens(net, [index[number] for number in held_pu], p_mw=0, vm_pu=list(held_pu.values()))
+
+
+def _regulates(machine: Generator, records: Records) -> bool:
+    return machine.in_service and records.buses[machine.bus].kind in (PV, SLACK)

@@ -5,18 +5,16 @@ import math
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from matpowercaseframes.reader import parse_file
 
 from gridtrial.core.errors import InputError
-from gridtrial.grid.transmission.readers.builder import Branch, Bus, Generator, Records, build_net
+from gridtrial.grid.transmission.readers.records import Branch, Bus, Generator, Records
 
-NOMINAL_HZ = 60  # The format does not say.
 LEAST_TAP = 1e-3
 
 
-def read_matpower(path: Path, text: str) -> Any:
+def read_matpower(path: Path, text: str) -> Records:
     for number, line in enumerate(text.splitlines(), start=1):
         if re.match(r"\s*mpc\.(bus|gen|branch)\s*\(|\s*mpc\.dcline\b", line):
             raise InputError(
@@ -27,7 +25,7 @@ def read_matpower(path: Path, text: str) -> Any:
     text = re.sub(r"(?<=[\d.])\s*;[ \t]*(?=[-\d.])", ";\n", text)  # Several rows on one line.
 
     def table(name: str, width: int, limits: tuple[int, ...] = ()) -> list[list[float]]:
-        """The `limits` are not used, and may be infinite."""
+        """The columns in `limits` may be infinite."""
         rows = parse_file(name, text)
         if not rows:
             raise InputError(f"{path}: has no mpc.{name}: is it a MATPOWER case of version 2?")
@@ -42,7 +40,7 @@ def read_matpower(path: Path, text: str) -> Any:
             raise InputError(f"{path}: bus {bus} is used, but mpc.bus does not list it")
         return int(bus)
 
-    data = Records(table("baseMVA", 1)[0][0], NOMINAL_HZ)
+    data = Records(table("baseMVA", 1)[0][0], nominal_hz=None, from_matpower=True)
     for bus, kind, pd, qd, gs, bs, _area, vm, va, base_kv in table("bus", 10):
         if bus in data.buses:
             raise InputError(f"{path}: mpc.bus lists bus {bus} twice")
@@ -50,11 +48,14 @@ def read_matpower(path: Path, text: str) -> Any:
         data.loads_mva.append((int(bus), complex(pd, qd)))
         data.shunts_mva.append((int(bus), complex(gs, bs)))
     at_bus: Counter[float] = Counter()
-    for bus, pg, qg, _qmax, _qmin, vg, mbase, status in table("gen", 8, (3, 4)):
+    for bus, pg, qg, qmax, qmin, vg, mbase, status in table("gen", 8, (3, 4)):
         at_bus[bus] += 1
         mva = mbase or data.base_mva
+        if isinstance(qmin, str) or isinstance(qmax, str):
+            raise InputError(f"{path}: Qmax and Qmin of the generator at bus {bus:g} should be numbers")
+        name = str(at_bus[bus])
         data.generators.append(
-            Generator(known(bus), str(at_bus[bus]), complex(pg, qg), vg, mva, 0j, status > 0)
+            Generator(known(bus), name, complex(pg, qg), qmin, qmax, vg, known(bus), mva, status > 0)
         )
     for start, end, r, x, b, _rate_a, _rate_b, _rate_c, tap, shift, status in table("branch", 11, (5, 6, 7)):
         if tap and tap < LEAST_TAP:
@@ -63,4 +64,4 @@ def read_matpower(path: Path, text: str) -> Any:
         shunts = 0.5j * b / abs(ratio) ** 2, 0.5j * b  # Here the charging lies behind the tap.
         if status:
             data.branches.append(Branch(known(start), known(end), "", complex(r, x), *shunts, ratio))
-    return build_net(path, data)
+    return data

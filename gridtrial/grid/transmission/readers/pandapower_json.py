@@ -9,16 +9,25 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandapower as pp
 import pandas as pd
+from pandapower.control.util.auxiliary import create_q_capability_characteristics_object
 
 from gridtrial.core.errors import InputError
 
 TABLES = (
     "bus", "load", "sgen", "motor", "storage", "gen", "ext_grid", "shunt", "switch", "line", "trafo",
     "trafo3w", "impedance", "ward", "xward", "trafo_characteristic_table", "shunt_characteristic_table",
+    "q_capability_curve_table", "res_bus", "res_gen",
 )  # fmt: skip
 UNSUPPORTED = ("dcline", "svc", "tcsc", "ssc", "vsc", "bus_dc", "asymmetric_load", "asymmetric_sgen")
+# The saved options that change the solution. The others only choose how it is found.
+OPTIONS = (
+    "calculate_voltage_angles", "consider_line_temperature", "delta_q", "distributed_slack", "enforce_p_lims",
+    "enforce_q_lims", "neglect_open_switch_branches", "switch_rx_ratio", "tdpf", "tdpf_delay_s",
+    "tdpf_update_r_theta", "trafo3w_losses", "trafo_model", "voltage_depend_loads",
+)  # fmt: skip
 
 
 def read_pandapower_json(path: Path, text: str) -> Any:
@@ -28,10 +37,14 @@ def read_pandapower_json(path: Path, text: str) -> Any:
         for name in TABLES + UNSUPPORTED:
             if name in saved:
                 net[name] = _table(saved[name])
-        net.f_hz, net.sn_mva = _scalar(saved["f_hz"]), _scalar(saved["sn_mva"])
+        net.f_hz, net.sn_mva = float(_plain(saved["f_hz"])), float(_plain(saved["sn_mva"]))
         net.version = str(saved["version"])
         net.format_version = str(saved.get("format_version", net.version))
         pp.convert_format(net)
+        options = saved.get("user_pf_options") or {}
+        net.user_pf_options = {name: _plain(options[name]) for name in OPTIONS if name in options}
+        if "q_capability_curve_table" in net:
+            create_q_capability_characteristics_object(net)
     except Exception as error:
         raise InputError(f"{path}: is not a network saved by pandapower's to_json ({error!r})") from None
     for name in UNSUPPORTED:
@@ -50,11 +63,25 @@ def read_pandapower_json(path: Path, text: str) -> Any:
             at_bus[bus] += 1
             ids.append(str(at_bus[bus]))
         net[kind]["machine_id"] = ids
-        # Machine data are per unit on the machine's rating, and pandapower's default base is no guess at it.
-        rated = net[kind].reindex(columns=["sn_mva"]).sn_mva > 0
-        if net.sn_mva == 1 and (net[kind].in_service & ~rated).any():
-            raise InputError(f"{path}: give each row of '{kind}' an sn_mva: the base of its machine data")
+    _use_results(net)
     return net
+
+
+def _use_results(net: Any) -> None:
+    """Saved results are the best start. They also show limits that were enforced by an argument of runpp."""
+    if net.res_bus.empty:
+        return
+    buses = net.res_bus.reindex(index=net.bus.index, columns=["vm_pu", "va_degree"]).astype(float)
+    net["stored_start"] = {
+        "init_vm_pu": buses.vm_pu.fillna(1).tolist(),
+        "init_va_degree": buses.va_degree.fillna(0).tolist(),
+    }
+    results = net.res_gen.reindex(index=net.gen.index, columns=["q_mvar", "vm_pu"]).astype(float)
+    limits = net.gen.reindex(columns=["min_q_mvar", "max_q_mvar"]).astype(float)
+    at_limit = np.isclose(results.q_mvar, limits.min_q_mvar) | np.isclose(results.q_mvar, limits.max_q_mvar)
+    off_set_point = (results.vm_pu > 0) & ~np.isclose(results.vm_pu, net.gen.vm_pu)
+    if (at_limit & off_set_point).any():
+        net.user_pf_options.setdefault("enforce_q_lims", True)
 
 
 def _table(saved: dict[str, Any]) -> pd.DataFrame:
@@ -65,5 +92,6 @@ def _table(saved: dict[str, Any]) -> pd.DataFrame:
     return frame.astype(saved.get("dtype", {}), errors="ignore")
 
 
-def _scalar(saved: Any) -> float:
-    return float(saved["_object"] if isinstance(saved, dict) else saved)
+def _plain(saved: Any) -> Any:
+    """numpy's numbers and truth values are saved as text, with their class."""
+    return json.loads(str(saved["_object"]).lower()) if isinstance(saved, dict) else saved

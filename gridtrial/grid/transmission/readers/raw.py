@@ -4,14 +4,14 @@ import cmath
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from gridtrial.core.errors import InputError
-from gridtrial.grid.transmission.readers.builder import PQ, Branch, Bus, Generator, Records, build_net
 from gridtrial.grid.transmission.readers.fields import Record, split_fields
+from gridtrial.grid.transmission.readers.records import PQ, PV, Branch, Bus, Generator, Records
 
 VERSIONS = (32, 33, 34, 35)
 FIRST_STAR_BUS = 1_000_001  # PSS/E's own numbers end below it.
+WITHIN_POWER_FACTOR, AT_POWER_FACTOR = 2, 3  # Values of WMOD.
 _RATES = " ".join(f"RATE{number}" for number in range(1, 13))
 # The sections between transformers and switched shunts. True marks those that change the flow.
 MIDDLE_SECTIONS = {
@@ -21,8 +21,28 @@ MIDDLE_SECTIONS = {
 }  # fmt: skip
 
 
-def read_raw(path: Path, text: str) -> Any:
-    return build_net(path, _Reader(path, text).read())
+def read_raw(path: Path, text: str) -> Records:
+    return _Reader(path, text).read()
+
+
+def _reactive_limits(record: Record) -> tuple[float, float]:
+    """The least and the most, in Mvar. A wind machine's may follow from its power factor."""
+    mode = record.integer("WMOD", 0)
+    if mode not in (WITHIN_POWER_FACTOR, AT_POWER_FACTOR):
+        return record.number("QB", -9999), record.number("QT", 9999)
+    factor = record.number("WPF", 1)
+    if not 0 < abs(factor) <= 1:
+        raise record.error(f"WPF should be a power factor, and is {factor:g}")
+    mvar = record.number("PG", 0) * math.tan(math.acos(factor))
+    return (mvar, mvar) if mode == AT_POWER_FACTOR else (-abs(mvar), abs(mvar))
+
+
+def _star_point(legs: list[Branch], buses: dict[int, Bus]) -> Bus:
+    """Its voltage follows from its windings'. Many files leave VMSTAR and ANSTAR at 1 and 0."""
+    current = sum(buses[leg.from_bus].phasor_pu / leg.ratio / leg.series_pu for leg in legs)
+    admittance = sum(1 / leg.series_pu for leg in legs)
+    voltage = current / admittance if admittance else 1
+    return Bus(0, PQ, abs(voltage), math.degrees(cmath.phase(voltage)))
 
 
 class _Reader:
@@ -35,7 +55,7 @@ class _Reader:
         if self.version not in VERSIONS:
             raise header.error(f"this is PSS/E version {self.version}: save the case as version 32 to 35")
         self.rates = _RATES if self.version >= 34 else "RATEA RATEB RATEC"
-        self.data = Records(header.number("SBASE", 100), header.number("BASFRQ", 60) or 60)
+        self.data = Records(header.number("SBASE", 100), header.number("BASFRQ", 0) or None)
         if self.data.base_mva <= 0:
             raise header.error("SBASE should be positive")
         next(self.lines, None), next(self.lines, None)  # The title.
@@ -131,7 +151,8 @@ class _Reader:
     def read_generators(self) -> None:
         seen = set()
         for record in self.section(
-            f"I ID PG QG QT QB VS IREG {self.in_35('NREG')} MBASE ZR ZX RT XT GTAP STAT"
+            f"I ID PG QG QT QB VS IREG {self.in_35('NREG')} MBASE ZR ZX RT XT GTAP STAT RMPCT PT PB "
+            f"{self.in_35('BASLOD')} O1 F1 O2 F2 O3 F3 O4 F4 WMOD WPF"
         ):
             bus, name = self.bus(record, "I"), record.text("ID", "1")
             if (bus, name) in seen:
@@ -139,18 +160,26 @@ class _Reader:
             seen.add((bus, name))
             if record.pair("RT", "XT"):
                 raise record.error("a step-up transformer in RT and XT is not supported: make it a branch")
-            # A machine that regulates another bus holds its own at the stored solution.
-            remote = record.integer("IREG", 0) not in (0, bus)
             machine = Generator(
                 bus,
                 name,
                 record.pair("PG", "QG"),
-                self.data.buses[bus].voltage_pu if remote else record.number("VS", 1),
-                record.number("MBASE", 0) or self.data.base_mva,
-                complex(record.number("ZR", 0), record.number("ZX", 1)),
-                bool(record.integer("STAT", 1)),
+                *_reactive_limits(record),
+                set_point_pu=record.number("VS", 1),
+                regulated_bus=self.regulated_bus(record, bus),
+                mva=record.number("MBASE", 0) or self.data.base_mva,
+                in_service=bool(record.integer("STAT", 1)),
+                impedance_pu=complex(record.number("ZR", 0), record.number("ZX", 1)),
+                plant_share=record.number("RMPCT", 0) or 100,
             )
             self.data.generators.append(machine)
+
+    def regulated_bus(self, record: Record, own: int) -> int:
+        """As in PSS/E, only a type-2 bus can regulate another, and that must be of type 1 or 2."""
+        remote, buses = abs(record.integer("IREG", 0)), self.data.buses
+        if buses[own].kind == PV and remote in buses and buses[remote].kind in (PQ, PV):
+            return remote
+        return own
 
     def read_lines(self) -> None:
         for record in self.section(
@@ -173,7 +202,7 @@ class _Reader:
 
     def read_transformer(self, head: Record) -> None:
         buses = [self.bus(head, name) for name in ("IJK" if head.integer("K", 0) else "IJ")]
-        series = self.record("R12 X12 SBASE12 R23 X23 SBASE23 R31 X31 SBASE31 VMSTAR ANSTAR")
+        series = self.record("R12 X12 SBASE12 R23 X23 SBASE23 R31 X31 SBASE31")
         names = f"WINDV NOMV ANG {self.rates} COD CONT {self.in_35('NODE')} RMA RMI VMA VMI NTP TAB"
         windings = [self.record(names) for _ in buses]
         for winding in windings:
@@ -195,15 +224,15 @@ class _Reader:
             )
         elif status:
             star = max(FIRST_STAR_BUS - 1, *self.data.buses) + 1
-            self.data.buses[star] = Bus(0, PQ, series.number("VMSTAR", 1), series.number("ANSTAR", 0))
+            legs = []
             z12, z23, z31 = (self.leakage(head, series, pair) for pair in ("12", "23", "31"))
             # With each winding, the status that takes it out of service.
             for bus, ratio, opposite, out in zip(buses, ratios, (z23, z31, z12), (4, 2, 3), strict=True):
                 if status != out:
                     impedance = (z12 + z23 + z31) / 2 - opposite
-                    self.data.branches.append(
-                        Branch(bus, star, circuit, impedance, shunt * (out == 4), 0, ratio)
-                    )
+                    legs.append(Branch(bus, star, circuit, impedance, shunt * (out == 4), 0, ratio))
+            self.data.branches += legs
+            self.data.buses[star] = _star_point(legs, self.data.buses)
 
     def magnetising(self, head: Record, series: Record, winding: Record) -> complex:
         if head.integer("CM", 1) == 1:

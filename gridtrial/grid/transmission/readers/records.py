@@ -1,0 +1,64 @@
+"""The per-unit records that PSS/E and MATPOWER files share."""
+
+import cmath
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+PQ, PV, SLACK, ISOLATED = 1, 2, 3, 4
+MIN_IMPEDANCE_PU = 1e-6
+
+
+class Bus(NamedTuple):
+    base_kv: float
+    kind: int
+    voltage_pu: float
+    angle_deg: float
+
+    @property
+    def phasor_pu(self) -> complex:
+        return cmath.rect(self.voltage_pu or 1.0, math.radians(self.angle_deg))
+
+
+class Generator(NamedTuple):
+    bus: int
+    id: str
+    power_mva: complex
+    min_mvar: float
+    max_mvar: float
+    set_point_pu: float
+    regulated_bus: int
+    mva: float
+    in_service: bool
+    impedance_pu: complex = 0j
+    plant_share: float = 100
+    """Its bus's part, in percent, of the reactive power that holds a bus which several plants regulate."""
+
+
+class Branch(NamedTuple):
+    """An ideal transformer of `ratio` to 1 at the from end, then an impedance. Shunts are at the buses."""
+
+    from_bus: int
+    to_bus: int
+    circuit: str
+    impedance_pu: complex
+    from_shunt_pu: complex
+    to_shunt_pu: complex
+    ratio: complex = 1
+
+    @property
+    def series_pu(self) -> complex:
+        """The impedance, or a tiny reactance in place of none."""
+        return self.impedance_pu if abs(self.impedance_pu) >= MIN_IMPEDANCE_PU else 1j * MIN_IMPEDANCE_PU
+
+
+@dataclass
+class Records:
+    base_mva: float
+    nominal_hz: float | None
+    from_matpower: bool = False
+    buses: dict[int, Bus] = field(default_factory=dict)
+    loads_mva: list[tuple[int, complex]] = field(default_factory=list)
+    shunts_mva: list[tuple[int, complex]] = field(default_factory=list)  # G + jB, at 1 pu
+    generators: list[Generator] = field(default_factory=list)
+    branches: list[Branch] = field(default_factory=list)

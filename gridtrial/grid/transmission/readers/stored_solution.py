@@ -1,0 +1,151 @@
+"""What the voltages stored in a raw or MATPOWER file say about its generators.
+
+The files do not record the options that they were solved with. But where their voltages balance the network,
+they show which generators ran, what each gave, and which limits and set points were applied.
+"""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from gridtrial.grid.transmission.readers.records import ISOLATED, PV, SLACK, Generator, Records
+
+COARSEST_PU = 1e-3  # Some files give voltages to three decimals.
+AT_SET_POINT_PU = 1e-4
+AT_LIMIT_MVAR = 0.05
+MOST_EDITED_SET_POINTS = 10
+
+Plant = list[Generator]  # The machines in service at one bus.
+
+
+def settle_generators(records: Records) -> list[Generator]:
+    """The generators as the power flow is to take them.
+
+    One that regulates comes with the reactive power that it gave in the stored solution, or 0 without one.
+    """
+    plants: dict[int, Plant] = defaultdict(list)
+    for machine in records.generators:
+        if machine.in_service:
+            plants[machine.bus].append(machine)
+    stored = _Balance(records, set(plants))
+    settled = [machine for machine in records.generators if not machine.in_service]
+    solved: list[Generator] = []
+    for bus, plant in plants.items():
+        if records.buses[bus].kind not in (PV, SLACK):
+            runs = stored.runs(plant)
+            settled += [machine._replace(in_service=runs) for machine in plant]
+        elif stored.is_solved_around(bus):
+            solved += stored.with_output(plant)
+        else:
+            settled += [_unsolved(machine, records) for machine in plant]
+    solved = _with_applied_set_points(solved, records)
+    return settled + [_with_applied_limits(machine, records) for machine in solved]
+
+
+class _Balance:
+    """The power that each bus needs from generators, at the stored voltages."""
+
+    def __init__(self, records: Records, plant_buses: set[int]) -> None:
+        self.records = records
+        voltage = {number: bus.phasor_pu for number, bus in records.buses.items()}
+        current = dict.fromkeys(voltage, 0j)
+        self.neighbours: dict[int, set[int]] = defaultdict(set)
+        self.mva_per_pu: dict[int, float] = defaultdict(float)  # How an error in voltage shows as power.
+        for branch in records.branches:
+            start, end = branch.from_bus, branch.to_bus
+            if ISOLATED in (records.buses[start].kind, records.buses[end].kind):
+                continue
+            through = (voltage[start] / branch.ratio - voltage[end]) / branch.series_pu
+            current[start] += branch.from_shunt_pu * voltage[start] + through / branch.ratio.conjugate()
+            current[end] += branch.to_shunt_pu * voltage[end] - through
+            for bus, other in ((start, end), (end, start)):
+                self.neighbours[bus].add(other)
+                self.mva_per_pu[bus] += records.base_mva / abs(branch.series_pu)
+        self.needed_mva = {bus: voltage[bus] * current[bus].conjugate() * records.base_mva for bus in voltage}
+        for bus, load_mva in records.loads_mva:
+            self.needed_mva[bus] += load_mva
+        for bus, shunt_mva in records.shunts_mva:
+            self.needed_mva[bus] += shunt_mva.conjugate() * abs(voltage[bus]) ** 2
+
+        # A bus with no generator should need nothing, but for the rounding of the voltages.
+        errors_pu = {
+            bus: abs(self.needed_mva[bus]) / mva_per_pu
+            for bus, mva_per_pu in self.mva_per_pu.items()
+            if bus not in plant_buses and mva_per_pu > 0
+        }
+        self.unbalanced = {bus for bus, error_pu in errors_pu.items() if error_pu > COARSEST_PU}
+        rounding_pu = [error_pu for error_pu in errors_pu.values() if error_pu <= COARSEST_PU]
+        self.rounding_pu = 2 * float(np.quantile(rounding_pu or [COARSEST_PU], 0.9))
+        flat_start = len({records.buses[bus].angle_deg for bus in self.neighbours}) <= 1
+        self.solved = not flat_start and len(self.unbalanced) <= len(errors_pu) / 2
+
+    def is_solved_around(self, bus: int) -> bool:
+        """An edit spoils the stored solution only near the place of the edit."""
+        return self.solved and not self.neighbours[bus] & self.unbalanced
+
+    def runs(self, plant: Plant) -> bool:
+        """Whether the machines on a load bus run. Without evidence, MATPOWER's do and PSS/E's do not."""
+        output_mva = sum(machine.power_mva for machine in plant)
+        if not (self.solved and output_mva):
+            return self.records.from_matpower
+        needed_mva = self.needed_mva[plant[0].bus]
+        return abs(needed_mva - output_mva) < abs(needed_mva)
+
+    def with_output(self, plant: Plant) -> Plant:
+        """Some programs save the solved voltages, and not the generators' reactive power."""
+        bus = plant[0].bus
+        missing_mvar = self.needed_mva[bus].imag - sum(machine.power_mva.imag for machine in plant)
+        if abs(missing_mvar) <= self.rounding_pu * self.mva_per_pu[bus]:
+            return plant
+        plant_mva = sum(machine.mva for machine in plant)
+        return [
+            machine._replace(power_mva=machine.power_mva + 1j * missing_mvar * machine.mva / plant_mva)
+            for machine in plant
+        ]
+
+
+def _unsolved(machine: Generator, records: Records) -> Generator:
+    machine = machine._replace(power_mva=complex(machine.power_mva.real))
+    # MATPOWER ignores limits unless it is asked, so cases written for it often leave both at zero.
+    if records.from_matpower and machine.min_mvar == machine.max_mvar == 0:
+        return machine._replace(min_mvar=-math.inf, max_mvar=math.inf)
+    return machine
+
+
+def _at_set_point(machine: Generator, records: Records) -> bool:
+    return abs(records.buses[machine.regulated_bus].voltage_pu - machine.set_point_pu) <= AT_SET_POINT_PU
+
+
+def _with_applied_set_points(machines: list[Generator], records: Records) -> list[Generator]:
+    """A few set points that the stored solution misses are edits, and apply.
+
+    Many show a solution that never used them, such as an optimal power flow. Its voltages take their place.
+    """
+    met: set[int] = set()
+    missed: set[int] = set()
+    for machine in machines:
+        too_low = records.buses[machine.regulated_bus].voltage_pu < machine.set_point_pu
+        at_max = machine.power_mva.imag > machine.max_mvar - AT_LIMIT_MVAR
+        at_min = machine.power_mva.imag < machine.min_mvar + AT_LIMIT_MVAR
+        if _at_set_point(machine, records):
+            met.add(machine.regulated_bus)
+        elif not (at_max if too_low else at_min):
+            missed.add(machine.regulated_bus)
+    unused = {machine.regulated_bus for machine in machines if not _at_set_point(machine, records)}
+    if len(missed - met) <= MOST_EDITED_SET_POINTS:
+        unused &= met  # Where the machines of one bus disagree, its stored voltage says which one counted.
+    return [
+        machine._replace(set_point_pu=records.buses[machine.regulated_bus].voltage_pu)
+        if machine.regulated_bus in unused
+        else machine
+        for machine in machines
+    ]
+
+
+def _with_applied_limits(machine: Generator, records: Records) -> Generator:
+    """Drops the limits of a machine that passes them in order to hold its set point."""
+    within = machine.min_mvar - AT_LIMIT_MVAR <= machine.power_mva.imag <= machine.max_mvar + AT_LIMIT_MVAR
+    if within or not _at_set_point(machine, records):
+        return machine
+    return machine._replace(min_mvar=-math.inf, max_mvar=math.inf)

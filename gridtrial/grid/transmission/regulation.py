@@ -1,0 +1,163 @@
+"""Generators' voltage control in the power flow of a raw or MATPOWER case.
+
+pandapower cannot regulate a remote bus, and never takes a machine back off a reactive limit. So it solves
+the case with each plant's own voltage held, and Newton's method goes on from there.
+
+The machines that regulate one bus are a group. Each gives its stored reactive power plus its share of the
+group's `effort`, which is the unknown that holds the bus at its set point.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pandapower.pypower.dSbus_dV import dSbus_dV
+from pandapower.pypower.idx_bus import PD, QD
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from gridtrial.core.errors import InputError, listed
+from gridtrial.grid.transmission.case import Table
+
+FREE, AT_MIN, AT_MAX, FIXED = range(4)
+TOLERANCE_PU = 1e-9
+MARGIN_PU = 1e-7  # A machine changes sides only for more than this, so that rounding cannot make it hunt.
+NEAR_PU = 1e-4
+MAX_ITERATIONS = 30
+MAX_ROUNDS = 50
+
+
+def regulate(path: Path, net: Any) -> None:
+    """Brings a solved net's voltages and its machines' results to their set points and limits."""
+    flow = _Flow(net)
+    for _ in range(MAX_ROUNDS):
+        if not flow.solve():
+            break
+        if not flow.switch():
+            flow.write_results(net)
+            return
+    limited = net.bus.number[flow.machines.bus[flow.side != FREE]].unique().tolist()
+    if limited:
+        raise InputError(
+            f"{path}: the power flow has no solution with the generators at {listed(limited)} on their "
+            "reactive limits: widen the limits, or lower the load"
+        )
+    raise InputError(
+        f"{path}: the power flow does not converge at the generators' set points: "
+        "check them, and the buses that they regulate"
+    )
+
+
+class _Flow:
+    """Powers are per unit on the system base."""
+
+    def __init__(self, net: Any) -> None:
+        solved, lookup = net._ppc["internal"], net._pd2ppc_lookups["bus"]
+        self.admittance = sparse.csr_matrix(solved["Ybus"])
+        self.voltage = solved["V"]
+        nodes = len(self.voltage)
+        # pandapower counts static generators, and so our machines, as negative demand.
+        self.scheduled = -(solved["bus"][:, PD] + 1j * solved["bus"][:, QD]) / net.sn_mva
+        self.swing_nodes = solved["ref"]
+        self.other_nodes = np.setdiff1d(np.arange(nodes), self.swing_nodes)
+
+        self.machines = machines = net.sgen[net.sgen.regulates & (lookup[net.sgen.bus] < nodes)]
+        self.node = lookup[machines.bus]
+        self.stored = machines.q_mvar.to_numpy() / net.sn_mva
+        self.low = machines.min_mvar.to_numpy() / net.sn_mva
+        self.high = machines.max_mvar.to_numpy() / net.sn_mva
+        self.share = machines.share.to_numpy() / 100
+
+        regulated = lookup[machines.regulated_bus]
+        regulated = np.where(regulated < nodes, regulated, self.node)  # Nothing can hold a dead bus.
+        self.held_nodes, first, self.group = np.unique(regulated, return_index=True, return_inverse=True)
+        self.set_point = machines.set_point_pu.to_numpy()[first]
+        self.effort = np.zeros(len(self.held_nodes))
+
+        # Starting on the limits that the stored solution is on keeps the search near that solution.
+        self.side = np.full(len(machines), FREE)
+        excess = self.excess_voltage()[self.group]
+        self.side[(excess < -NEAR_PU) & (self.stored > self.high - NEAR_PU)] = AT_MAX
+        self.side[(excess > NEAR_PU) & (self.stored < self.low + NEAR_PU)] = AT_MIN
+        self.side[self.low >= self.high] = FIXED
+        self.free_swing_machines()
+
+    def excess_voltage(self) -> Table:
+        return np.asarray(abs(self.voltage[self.held_nodes]) - self.set_point)
+
+    def regulating(self) -> Table:
+        """Whether each group has a machine that is off its limits."""
+        return np.asarray(np.bincount(self.group[self.side == FREE], minlength=len(self.effort)), bool)
+
+    def wanted(self) -> Table:
+        return np.asarray(self.stored + self.share * self.effort[self.group])
+
+    def reactive_power(self) -> Table:
+        return np.select([self.side == FREE, self.side == AT_MIN], [self.wanted(), self.low], self.high)
+
+    def mismatch(self) -> Table:
+        """The power that flows out of each node, less what is put in."""
+        mismatch = self.voltage * np.conj(self.admittance @ self.voltage) - self.scheduled
+        np.subtract.at(mismatch, self.node, 1j * (self.reactive_power() - self.stored))
+        return np.asarray(mismatch)
+
+    def solve(self) -> bool:
+        """Newton's method for the angles, the magnitudes and the efforts. Says whether it converged."""
+        nodes, others = len(self.voltage), self.other_nodes
+        groups, free = np.flatnonzero(self.regulating()), self.side == FREE
+        by_effort = sparse.csc_matrix(
+            (-self.share[free], (self.node[free], self.group[free])), shape=(nodes, len(self.effort))
+        )[:, groups]
+        held = sparse.identity(nodes, format="csr")[self.held_nodes[groups]]
+        for _ in range(MAX_ITERATIONS):
+            mismatch = self.mismatch()
+            errors = np.concatenate([mismatch.real[others], mismatch.imag, self.excess_voltage()[groups]])
+            if not np.isfinite(errors).all():
+                return False
+            if abs(errors).max() < TOLERANCE_PU:
+                return True
+            by_magnitude, by_angle = dSbus_dV(self.admittance, self.voltage)
+            blocks = [
+                [by_angle.real[others][:, others], by_magnitude.real[others], None],
+                [by_angle.imag[:, others], by_magnitude.imag, by_effort],
+                [None, held, None],
+            ]
+            step = spsolve(sparse.bmat(blocks, format="csc"), -errors)
+            angle_step, magnitude_step, effort_step = np.split(step, [len(others), len(others) + nodes])
+            angle = np.angle(self.voltage)
+            angle[others] += angle_step
+            self.voltage = (abs(self.voltage) + magnitude_step) * np.exp(1j * angle)
+            self.effort[groups] += effort_step
+        return False
+
+    def switch(self) -> bool:
+        """Puts machines on their limits, and takes them off. Says whether any changed."""
+        before = self.side.copy()
+        wanted, excess = self.wanted(), self.excess_voltage()[self.group]
+        self.side[(before == FREE) & (wanted > self.high + MARGIN_PU)] = AT_MAX
+        self.side[(before == FREE) & (wanted < self.low - MARGIN_PU)] = AT_MIN
+        self.free_swing_machines()
+        if (self.side != before).any():
+            return True
+        # While others hold the bus, their effort says what is asked of a machine. Otherwise the voltage does.
+        regulating = self.regulating()[self.group]
+        needs_less = np.where(regulating, wanted < self.high - MARGIN_PU, excess > MARGIN_PU)
+        needs_more = np.where(regulating, wanted > self.low + MARGIN_PU, excess < -MARGIN_PU)
+        self.side[(before == AT_MAX) & needs_less] = FREE
+        self.side[(before == AT_MIN) & needs_more] = FREE
+        return bool((self.side != before).any())
+
+    def free_swing_machines(self) -> None:
+        """A swing bus holds its voltage, even if that takes all of its machines past their limits."""
+        exhausted = np.isin(self.node, self.swing_nodes) & ~self.regulating()[self.group]
+        self.side[exhausted] = FREE
+        self.low[exhausted] = -np.inf
+        self.high[exhausted] = np.inf
+
+    def write_results(self, net: Any) -> None:
+        net._ppc["internal"]["V"] = self.voltage
+        net.res_sgen.loc[self.machines.index, "q_mvar"] = self.reactive_power() * net.sn_mva
+        unscheduled_mw = self.mismatch().real * net.sn_mva
+        for node in self.swing_nodes:
+            first = self.machines.index[self.node == node][0]
+            net.res_sgen.loc[first, "p_mw"] += unscheduled_mw[node]
