@@ -11,6 +11,7 @@ from gridtrial.core.errors import listed, suggest
 from gridtrial.network.events import AddRule, NetworkEvent, RemoveRule
 from gridtrial.network.settings import Network
 from gridtrial.scenarios.feeder_checks import Problems, check_feeder, check_tampering
+from gridtrial.scenarios.frequency_checks import check_frequencies
 from gridtrial.scenarios.model import STEP_TOLERANCE, Scenario
 from gridtrial.scenarios.tree import Keys
 
@@ -37,13 +38,7 @@ def cross_check(scenario: Scenario, nominal_hz: float | None) -> Problems:
     yield from _timing(scenario)
     yield from _devices(scenario)
     if scenario.transmission and nominal_hz:
-        limits = {"band": scenario.transmission.band_hz, "protection": scenario.transmission.protection_hz}
-        for key, (low, high) in ((key, limit(nominal_hz)) for key, limit in limits.items()):
-            if not low < nominal_hz < high:
-                yield (
-                    ("transmission", key),
-                    f"{low:g} to {high:g} Hz must lie around the nominal {nominal_hz:g} Hz",
-                )
+        yield from check_frequencies(scenario, scenario.transmission, nominal_hz)
     if scenario.feeder:
         yield from check_feeder(scenario, scenario.feeder)
     if scenario.network:

@@ -1,0 +1,76 @@
+"""Settings in Hz that make no sense at the grid's nominal frequency."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from gridtrial.devices.pmu import Pmus
+from gridtrial.devices.relay import Relay
+from gridtrial.grid.transmission.settings import Transmission
+from gridtrial.scenarios.feeder_checks import Problems
+from gridtrial.scenarios.model import Scenario
+from gridtrial.scenarios.tree import Keys
+
+# No grid runs this far from nominal, and the other mains frequency is just too far.
+FARTHEST_RATIO = 60 / 50
+LARGEST_DEVIATION = 0.1  # As a share of nominal.
+
+
+def check_frequencies(scenario: Scenario, grid: Transmission, nominal_hz: float) -> Problems:
+    if grid.nominal_frequency not in (None, nominal_hz):
+        yield (
+            ("transmission", "nominal_frequency"),
+            f"the case file states {nominal_hz:g} Hz: remove this key, or change the file",
+        )
+        return  # The thresholds may suit either.
+    lowest_hz, highest_hz = nominal_hz / FARTHEST_RATIO, nominal_hz * FARTHEST_RATIO
+    advice = ""
+    if grid.case.lower().endswith(".m") and grid.nominal_frequency is None:
+        advice = ", or set 'transmission.nominal_frequency'"
+
+    if grid.band and not lowest_hz < grid.band[0] < nominal_hz < grid.band[1] < highest_hz:
+        yield (
+            ("transmission", "band"),
+            f"{grid.band[0]:g} to {grid.band[1]:g} Hz must lie around the nominal {nominal_hz:g} Hz: "
+            f"keep it between {lowest_hz:.3g} and {highest_hz:.3g} Hz{advice}",
+        )
+    for keys, side, hertz in _thresholds(scenario, grid):
+        low, high = (lowest_hz, nominal_hz) if side == "below" else (nominal_hz, highest_hz)
+        if hertz is not None and not low < hertz < high:
+            yield (
+                keys,
+                f"{hertz:g} Hz makes no sense on a {nominal_hz:g} Hz grid: "
+                f"give a frequency between {low:.3g} and {high:.3g} Hz{advice}",
+            )
+    for keys, hertz in _deviations(scenario):
+        if hertz >= LARGEST_DEVIATION * nominal_hz:
+            yield (
+                keys,
+                f"this is a deviation from the grid's {nominal_hz:g} Hz, and {hertz:g} Hz is too much: "
+                f"give less than {LARGEST_DEVIATION * nominal_hz:g} Hz",
+            )
+
+
+def _thresholds(
+    scenario: Scenario, grid: Transmission
+) -> Iterator[tuple[Keys, Literal["below", "above"], float | None]]:
+    """Each threshold, with the side of nominal that it belongs on."""
+    if grid.protection.enabled:
+        yield ("transmission", "protection", "under"), "below", grid.protection.under
+        yield ("transmission", "protection", "over"), "above", grid.protection.over
+    for name, event in scenario.events.items():
+        if event.when:
+            yield ("events", name, "when", "frequency_below"), "below", event.when.frequency_below
+            yield ("events", name, "when", "frequency_above"), "above", event.when.frequency_above
+    for name, device in scenario.devices.items():
+        if isinstance(device, Relay):
+            for number, stage in enumerate(device.stages):
+                yield ("devices", name, "stages", number, "below"), "below", stage.below
+
+
+def _deviations(scenario: Scenario) -> Iterator[tuple[Keys, float]]:
+    for name, device in scenario.devices.items():
+        if isinstance(device, Pmus):
+            yield ("devices", name, "noise", "frequency"), device.noise.frequency
+    for name, bess in scenario.feeder.bess.items() if scenario.feeder else ():
+        if bess.frequency_support:
+            yield ("feeder", "bess", name, "frequency_support", "deadband"), bess.frequency_support.deadband
