@@ -34,9 +34,12 @@ def pytest_configure(config):
 def run(tmp_path):
     """Runs a scenario in a folder of its own."""
     numbers = count()
-    return lambda scenario, set=(), **options: gridtrial.run(
-        scenario, set=set, out=tmp_path / f"run{next(numbers)}", **options
-    )
+
+    def run_in_new_folder(scenario, set=(), report=False, **options):
+        out = tmp_path / f"run{next(numbers)}"
+        return gridtrial.run(scenario, set=set, out=out, report=report, **options)
+
+    return run_in_new_folder
 
 
 @pytest.fixture(scope="session")

@@ -251,7 +251,7 @@ def audited():
         if (
             not 0
             <= counts["sent"] - counts["delivered"] - counts["dropped"] - (len(following) - free)
-            <= self._held_up
+            <= len(self._delayed)
         ):
             broken.append(f"{counts} do not add up with {len(following) - free} packets under way")
         return found

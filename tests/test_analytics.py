@@ -65,7 +65,8 @@ def test_benign_operation_raises_no_alarm(run):
 
 def test_live_estimates_equal_those_from_the_data_set(run):
     result, state_map = run("sps-analytics", SHORT | {"events.firewall": None}), StateMap.open("sps-states")
-    rows = read_rows(read_tables(result), Choice(), 1000, seed=1)
+    features = result.dataset[["time_s", *state_map.card.columns]]
+    rows = read_rows(read_tables(features), Choice(), 1000, seed=1)
     said = np.array(state_map.card.states)[
         state_map.place(rows.values, rows.before, rows.gaps_s)[:, 0].astype(int)
     ]

@@ -9,10 +9,10 @@ import pytest
 from conftest import SHORT, SHORT_FLOOD, times
 
 
-def test_it_has_the_papers_102_features_at_30_rows_a_second(bundled):
+def test_it_has_the_papers_102_features_and_each_pmus_frequency_at_30_rows_a_second(bundled):
     dataset = bundled["sps-firewall"].dataset
     prefixes = dataset.columns.str.split("_").str[0].value_counts()
-    assert (prefixes["phys"], prefixes["cyber"]) == (96, 6)
+    assert (prefixes["phys"], prefixes["cyber"]) == (96 + 2 * 8, 6)
     np.testing.assert_allclose(dataset.time_s, np.arange(9000) / 30, atol=1e-9)
 
 
@@ -37,6 +37,16 @@ def test_angles_drift_at_the_frequency_error(bundled):
     late = run.dataset.query("time_s > 200").dropna()
     slope = np.polyfit(late.time_s, np.unwrap(late.phys_bus8_va_ang_deg, period=360), 1)[0]
     assert 60 + slope / 360 == pytest.approx(run.summary["frequency_final_hz"], abs=1e-5)
+
+
+def test_each_pmus_frequency_and_its_rate_of_change_follow_the_grid(bundled):
+    run = bundled["sps-baseline"]
+    dataset = run.dataset
+    error_hz = (dataset.phys_bus8_frequency_hz - run.transmission.f_coi_hz[:-1])[dataset.time_s > 120]
+    assert error_hz.mean() == pytest.approx(0, abs=1e-4)
+    assert error_hz.std() == pytest.approx(0.001, rel=0.05)
+    slope_hz_s = (30 * dataset.phys_bus8_frequency_hz.diff()).dropna()
+    np.testing.assert_allclose(dataset.phys_bus8_rocof_hz_per_s[slope_hz_s.index], slope_hz_s, atol=2e-4)
 
 
 def test_lost_frames_are_missing_and_counted(run):

@@ -51,7 +51,7 @@ def title(html):
 
 def test_a_runs_page_draws_its_panels_and_its_path_through_the_map(browse, run):
     changes = {"duration": 8, "events.flood.at": 1, "events.trip.at": 3, "description": HOSTILE}
-    html = browse(run("sps-analytics", changes).report)
+    html = browse(run("sps-analytics", changes, report=True).report)
     for words in (
         "Frequency (Hz)",
         "Voltage (pu)",
@@ -101,7 +101,7 @@ def test_a_figure_saves_as_png_svg_and_pdf(browse, run):
             files.push(new Uint8Array(await (await figureFile("plot", format)).arrayBuffer()).toBase64());
         }
         clearInterval(hold); document.title = JSON.stringify(files);"""
-    png, svg, pdf = map(base64.b64decode, title(browse(run(grid(duration=1)).report, script)))
+    png, svg, pdf = map(base64.b64decode, title(browse(run(grid(duration=1), report=True).report, script)))
     assert png.startswith(b"\x89PNG") and svg.startswith(b"<svg") and b"Frequency (Hz)" in svg
     index = pdf[int(pdf.split()[-2]) :].split(b"\n")
     assert index[0] == b"xref" and all(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import SHORT, SHORT_FLOOD, times
+from conftest import DATA, SHORT, SHORT_FLOOD, times
 
 OUTCOMES = {"sps-baseline": "stable", "sps-dos": "blackout", "sps-firewall": "recovered"}
 CALM = {f"network.links.wan_{x}.{key}": 0 for x in "abc" for key in ("jitter", "loss")}
@@ -124,3 +124,55 @@ def test_a_pdc_that_missed_the_configuration_asks_for_it(run):
     result = run("sps-baseline", SHORT | CALM | {"events.blind": rule})
     assert result.dataset.phys_bus1_va_mag_v.isna().tolist() == [True] * 16 + [False] * 344
     assert result.outcome == "stable"
+
+
+ARMING = DATA / "faults" / "verdicts" / "arming.yaml"
+SOON = {"duration": 9, "events.out.at": 8}
+
+
+def test_the_sps_disarms_when_the_flow_falls(run):
+    result = run(ARMING, SOON)
+    assert result.summary["shed_mw"] == pytest.approx(62.5)  # The scripted shed alone.
+    assert result.summary["devices"]["sps"]["armed"] is False
+    assert "but is not armed" in result.events.detail[result.events.kind == "not_armed"].item()
+
+
+def test_the_sps_arms_when_the_flow_rises_and_is_timed_from_the_lines_outage(run):
+    # With line 7-8 open, all of generator 2's 163 MW takes line 5-7.
+    changes = SOON | {"devices.sps.armed_above": 120, "events.unload": None}
+    assert not run(ARMING, changes).summary["shed_mw"]
+    result = run(ARMING, changes | {"events.first": {"at": 1, "do": "trip_line", "buses": [7, 8]}})
+    assert result.summary["shed_delay_s"] == pytest.approx(times(result, "load_shed")[-1] - 8)
+
+
+def test_a_long_fault_before_the_outage_does_not_disarm_it(run):
+    fault = {"at": 2.3, "lasts": 0.7, "do": "fault", "bus": 1}
+    result = run("sps-baseline", SHORT | {"duration": 4, "events.f": fault, "transmission.protection": False})
+    assert result.summary["devices"]["sps"]["trip_seen"]
+
+
+LINE = {"do": "trip_line", "buses": [6, 9]}
+STAGES = {"devices.sps": None, "devices.relay_c.stages": [{"below": 59.7, "fraction": 0.5}]}
+SCRIPTED = {"after": "trip", "delay": 0.5, "do": "shed_load", "bus": 5, "fraction": 0.5}
+
+
+@pytest.mark.parametrize("scheme", [{}, STAGES, {"devices.sps": None, "events.shed": SCRIPTED}])
+@pytest.mark.parametrize("line_s", [0.5, 6.05])
+def test_the_shed_is_timed_from_its_own_disturbance_and_not_from_another(run, scheme, line_s):
+    changes = {"duration": 8, "events.trip.at": 6, "events.line": LINE | {"at": line_s}}
+    result = run("sps-baseline", changes | scheme)
+    assert result.summary["shed_delay_s"] == pytest.approx(times(result, "load_shed")[-1] - 6)
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        {"do": "forge_command", "source": "attacker", "relays": "relay_c"},
+        {"do": "scale", "via": "core", "signal": "bus1.current", "factor": 0},
+    ],
+)
+def test_a_shed_that_no_disturbance_set_off_has_no_delay(run, attack):
+    changes = {"duration": 2, "events.trip": None, "events.line": LINE | {"at": 0.5}}
+    summary = run("sps-baseline", changes | {"events.x": attack | {"at": 1}}).summary
+    assert summary["shed_mw"] > 0
+    assert summary["shed_delay_s"] is None

@@ -61,6 +61,7 @@ class _Listener:
     def __init__(self, attack: ActivationAttack, detector: Any, network: "Simulator", source: str) -> None:
         self.mark: Mark | None = None
         self._forge, self._random = FORGES[attack.forge], stream(network.seed, f"events.{source}")
+        self._tracer = network.tracer
         self._bound_for = detector.host, UDP, detector.port
         clients = list(read_model_files(detector.model)[0].clients)
         self._heard: dict[int, deque[Any]] = {
@@ -76,7 +77,7 @@ class _Listener:
         heard.append(message.values)
         if self.mark is None:
             return data
-        self.mark.touch()
+        self._tracer.handle(self.mark, data)
         forged = self._forge(np.array(heard, np.float32), np.array([len(heard) - 1]), self._random)
         return None if forged is None else activations.with_values(data, forged[0].tolist())
 

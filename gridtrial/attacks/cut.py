@@ -1,9 +1,11 @@
 """Cutting links."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from gridtrial.core.clock import ns
 from gridtrial.core.errors import listed
 from gridtrial.core.events import LastingEvent
 from gridtrial.core.marks import Mark
@@ -27,14 +29,20 @@ class CutLink(NetworkEvent, LastingEvent):
     """False labels it as a benign failure."""
 
     def start(self, network: "Simulator", source: str) -> None:
+        mark = network.marks.begin(Mark(source, self.do, self.hostile, location="network"))
         for name in self.link:
             network.routing.set_cut(name, True)
-        network.marks.add(Mark(source, self.do, self.hostile, location="network")).touch()
+        if self.hostile:
+            network.hostile_cuts[mark] = self.link
         network.tell(source, "attack_started" if self.hostile else "link_cut", f"cut: {listed(self.link)}")
 
     def stop(self, network: "Simulator", source: str) -> None:
         for name in self.link:
             network.routing.set_cut(name, False)
+        mark = network.marks.named(source)
+        if mark and mark.hostile:  # Packets go the long way until the routes are back.
+            forget = partial(network.hostile_cuts.pop, mark)
+            network.clock.after(ns(network.settings.reroute_after), forget)
         network.marks.end(source)
         network.tell(
             source, "attack_ended" if self.hostile else "link_mended", f"mended: {listed(self.link)}"

@@ -58,7 +58,8 @@ class Flood(Senders, NetworkEvent, LastingEvent, Stream):
     """The destination port."""
 
     def start(self, network: "Simulator", source: str) -> None:
-        mark = network.marks.add(Mark(source, self.do, hostile=True, location="network", touched=True))
+        mark = Mark(source, self.do, hostile=True, location="network", sends=True, intermittent=True)
+        network.marks.touch(network.marks.add(mark))
         network.streams.start(f"events.{source}", self.source, self, mark, self.claims)
         how = " each" * (len(self.targets) > 1) + ", in pulses" * bool(self.pulses)
         network.tell(

@@ -33,9 +33,8 @@ class ForgeCommand(Event):
 
     def start(self, devices: Mapping[str, Device], source: str) -> None:
         attacker = Device(source, devices[self.relays[0]].world)
-        marks, waiting = attacker.world.hosts[self.source].network.marks, list(self.relays)
-        mark = marks.add(Mark(source, self.do, hostile=True, location="transmission", sends=True))
-        mark.touch()
+        marks, waiting = attacker.world.marks, list(self.relays)
+        mark = marks.begin(Mark(source, self.do, hostile=True, location="transmission", sends=True))
         attacker.tell(
             "attack_started", f"{self.source} forges the {self.command} command to {listed(self.relays)}"
         )
@@ -43,7 +42,6 @@ class ForgeCommand(Event):
         def end_one() -> None:
             waiting.pop()
             if not waiting:
-                mark.touch()
                 marks.end(source)
                 attacker.tell("attack_ended", f"{self.source} is done with its commands")
 

@@ -58,7 +58,7 @@ class IntegrityAttack(NetworkEvent, LastingEvent):
     def start(self, network: "Simulator", source: str) -> None:
         chosen, parameters = self.choose(network.signals), self.model_dump(include=set(self.parameters))
         for name, signal in chosen.items():
-            mark = Mark(source, self.do, True, signal.location, signal.role or name, parameters, signal.late)
+            mark = Mark(source, self.do, True, signal.location, signal.role or name, parameters)
             network.intercept(
                 self.via,
                 f"{source}/{name}",
@@ -81,6 +81,7 @@ class IntegrityAttack(NetworkEvent, LastingEvent):
 class _Tamperer:
     def __init__(self, attack: IntegrityAttack, signal: Signal, mark: Mark, network: "Simulator") -> None:
         self._attack, self._signal, self._mark, self._clock = attack, signal, mark, network.clock
+        self._tracer = network.tracer
         self._start_ns, self._base = network.clock.now_ns, signal.base
 
     def __call__(self, address: Address, data: bytes) -> bytes:
@@ -89,7 +90,7 @@ class _Tamperer:
             rewritten = self._signal.rewrite(data, self._change) if self._signal.travels_in(address) else None
         if rewritten is None:
             return data
-        self._mark.touch(rewritten != data)
+        self._tracer.handle(self._mark, data, altered=rewritten != data and self._signal.recorded)
         return rewritten
 
     def _change(self, value: float) -> float:

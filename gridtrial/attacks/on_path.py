@@ -43,7 +43,12 @@ class OnPath(NetworkEvent, LastingEvent, Match):
             if not self.fits(address) or random.random() >= self.share:
                 return payload
             result = meddle(address, payload)
-            mark.touch(result is not payload)
+            if result is None:
+                network.tracer.handle(mark, payload, destroyed=True)
+            elif isinstance(result, Later):
+                network.tracer.handle(mark, payload, result.payload != payload, result.delay_ns)
+            else:
+                network.tracer.handle(mark, payload, result != payload)
             return result
 
         network.intercept(self.via, source, tap)

@@ -51,7 +51,7 @@ class SynFlood(Senders, NetworkEvent, LastingEvent):
     def start(self, network: "Simulator", source: str) -> None:
         from gridtrial.network.tcp import SYN, Segment
 
-        mark = network.marks.add(Mark(source, self.do, hostile=True, location="network", sends=True))
+        mark = network.marks.begin(Mark(source, self.do, hostile=True, location="network", sends=True))
         random, numbers = stream(network.seed, f"events.{source}"), count()
         routes = [
             (origin, claim, target)
@@ -71,7 +71,6 @@ class SynFlood(Senders, NetworkEvent, LastingEvent):
                 Address(claim, target, TCP, SOURCE_PORTS[turn % len(SOURCE_PORTS)], self.port), origin
             )
             channel.mark = mark
-            mark.touch()
             network.send(channel, Segment(SYN, 0, 0), MIN_PACKET_BYTES)
             network.clock.after(ns(random.exponential(1 / self._per_second())), send)
 

@@ -44,6 +44,10 @@ class Ticks:
         index = self.nearest(time_ns)
         return index + (self.time_ns(index) < time_ns)
 
+    def after(self, time_ns: int) -> int:
+        """The first of them that is later than this."""
+        return self.time_ns(self.count_before(time_ns + 1))
+
 
 class Timer:
     """A call that is due at some time."""

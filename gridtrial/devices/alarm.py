@@ -17,9 +17,9 @@ class Alarm:
         if self._in_a_row < self._confirm:
             return
         new, self._raised = verdict != self._raised, verdict
-        if verdict is not None:
-            if new:
-                detector.tell("alarm_raised", f"{detector.name} raises an alarm: {verdict}")
-            detector.world.alarm(detector.name, verdict, new)
+        if new and verdict is not None:
+            detector.tell("alarm_raised", f"{detector.name} raises an alarm: {verdict}")
         elif new:
             detector.tell("alarm_cleared", f"{detector.name} clears its alarm")
+        if new or verdict is not None:
+            detector.world.alarm(detector.name, verdict, "")

@@ -30,7 +30,7 @@ class Analytics(Sampling):
     """
 
     sections = ("network", "transmission")
-    detects = ("flood",)
+    detects = True
 
     type: Literal["analytics"] = "analytics"
     model: Annotated[str, BeforeValidator(str)] = "sps-states"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 from pydantic import Field
 
 from gridtrial.core.clock import Clock, Ticks
+from gridtrial.core.marks import Marks
 from gridtrial.core.settings import Settings
 from gridtrial.core.timeline import Entry, Timeline
 from gridtrial.core.units import Period
@@ -55,11 +56,13 @@ class World:
     actuate: Callable[[GridEvent, str], None]
     """Makes the grid do this now, in the name of this source."""
     settings: Devices
+    marks: Marks
+    """The record of causes. A device says there which rows an attack shows in, and never acts on it."""
     devices: dict[str, "Device"] = field(default_factory=dict)
     hosts: Mapping[str, "Host"] = field(default_factory=dict)
     ask: Callable[[str, bytes, Callable[[bytes], None]], None] = field(init=False)
-    alarm: Callable[[str, str, bool], None] = field(init=False)
-    """Takes a detector's name, its verdict, and whether the alarm is new."""
+    alarm: Callable[[str, str | None, str], None] = field(init=False)
+    """Takes a detector's name, its verdict or None if all is well, and its subject if it watches several."""
     # These are set only where the scenario has a feeder.
     feeder: FeederReadings = field(init=False)
     feeder_ticks: Ticks = field(init=False)
@@ -82,6 +85,9 @@ class Device:
         """Its columns of the data set at these instants, which follow those of the last call."""
         return {}
 
+    def explain(self, times_ns: list[int]) -> None:
+        """Tells the record of causes which of these rows bear an attack's traces. It precedes `observe`."""
+
     def peek(self, time_ns: int) -> list[float]:
         """Its `live_columns` for a recent instant, as far as they are known by now."""
         return []
@@ -102,7 +108,7 @@ class Device:
 
 class DeviceSettings(Settings):
     sections: ClassVar[tuple[str, ...]] = ("network",)  # The sections of the scenario that it needs.
-    detects: ClassVar[tuple[str, ...]] = ()  # The attacks that its alarms are scored against.
+    detects: ClassVar[bool] = False  # Whether it raises alarms, which are scored against every attack.
 
     def build(self, name: str, world: World) -> Device:
         raise NotImplementedError

@@ -10,6 +10,7 @@ from gridtrial.core.errors import SimulationError, suggest
 from gridtrial.core.seeds import stream
 from gridtrial.core.units import Count
 from gridtrial.core.user_code import Plugin, UsersCode
+from gridtrial.core.user_files.scope import in_callers_scope
 from gridtrial.devices.alarm import Alarm
 from gridtrial.devices.base import Columns, Device, World
 from gridtrial.devices.held import Held
@@ -35,7 +36,7 @@ class Host:
         return self._device.clock.now_ns / SECOND_NS
 
     def after(self, delay_s: float, call: Callable[[], object]) -> None:
-        self._device.clock.after(max(ns(delay_s), 1), call)
+        self._device.clock.after(max(ns(delay_s), 1), in_callers_scope(call))
 
     def note(self, text: str) -> None:
         """Adds a line to the run's timeline."""
@@ -57,7 +58,7 @@ class Host:
         def hear(body: bytes) -> None:
             on_reply(dict(zip(INPUTS, INPUT_REGISTERS.unpack(body[modbus.READ_REPLY_DATA :]), strict=True)))
 
-        self._ask(inverter, modbus.READ_INPUT, modbus.pack_range(0, 2 * len(INPUTS)), hear)
+        self._ask(inverter, modbus.READ_INPUT, modbus.pack_range(0, 2 * len(INPUTS)), in_callers_scope(hear))
 
     def set_power(self, inverter: str, power_kw: float) -> None:
         """Writes its set point over Modbus. Positive power discharges."""
@@ -114,18 +115,12 @@ class CustomController(UsersCode, Sampling):
     def build(self, name: str, world: World) -> Device:
         return _Application(name, self, world)
 
-    def stored_files(self) -> dict[str, dict[str, bytes]]:
-        return self.code_file()
-
 
 class CustomDetector(UsersCode, Sampling):
     """Runs your subclass of `gridtrial.plugins.Detector`. It needs `--allow-code`."""
 
     base: ClassVar[type[Plugin]] = Detector
-    detects = (
-        "flood", "syn_flood", "cut_link", "delay_packets", "drop_packets", "replay_packets", "pulse", "ramp",
-        "scale", "custom_attack",
-    )  # fmt: skip
+    detects = True
 
     type: Literal["custom_detector"] = "custom_detector"
     confirm: Annotated[Count, Field(ge=1)] = 1
@@ -133,9 +128,6 @@ class CustomDetector(UsersCode, Sampling):
 
     def build(self, name: str, world: World) -> Device:
         return _Watcher(name, self, world)
-
-    def stored_files(self) -> dict[str, dict[str, bytes]]:
-        return self.code_file()
 
     def alarm_grace_s(self) -> float:
         return self.deadline + self.confirm / self.rate + 1

@@ -20,7 +20,7 @@ VERDICT = "flood"
 class Ids(DeviceSettings):
     """Counts what reaches a node from each claimed source, and blocks one that sends too much."""
 
-    detects = ("flood", "syn_flood")
+    detects = True
 
     type: Literal["ids"] = "ids"
     host: Node
@@ -61,6 +61,7 @@ class _Sensor(Device):
         self._settings, self._network = settings, next(iter(world.hosts.values())).network
         self._take = self._network.watch(settings.host)
         self._blocking: set[str] = set()
+        self._loud: list[str] = []
         self._blocked: list[str] = []
 
     def start(self) -> None:
@@ -73,10 +74,14 @@ class _Sensor(Device):
         settings, hosts = self._settings, self._network.settings.hosts
         seen = self._take()[: len(hosts)]
         rates = (seen["packets"] if settings.threshold.in_packets else 8 * seen["bytes"]) / settings.window
-        for number in np.flatnonzero(rates > settings.threshold.per_second):
-            if (source := hosts[number]) in settings.trusted:
-                continue
-            self.world.alarm(self.name, VERDICT, source not in self._blocking)
+        over = np.flatnonzero(rates > settings.threshold.per_second)
+        loud = {hosts[number]: number for number in over if hosts[number] not in settings.trusted}
+        for source in self._loud:
+            if source not in loud:
+                self.world.alarm(self.name, None, source)
+        self._loud = list(loud)
+        for source, number in loud.items():
+            self.world.alarm(self.name, VERDICT, source)
             if source not in self._blocking:
                 self._blocking.add(source)
                 rate = TrafficRate(float(f"{rates[number]:.3g}"), settings.threshold.in_packets)

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from gridtrial.core.clock import ns
+from gridtrial.core.clock import Ticks, exact, ns
 from gridtrial.core.seeds import stream
 from gridtrial.core.units import Period, Share
+from gridtrial.devices.aggregator import Aggregator
 from gridtrial.devices.base import Device, Devices, DeviceSettings, Service, World
 from gridtrial.devices.curve import Curve, Follower
+from gridtrial.devices.provenance import Provenance, rewrites
 from gridtrial.grid.feeder.readings import BESS_SIZE, BessReading
 from gridtrial.grid.feeder.settings import BessName
+from gridtrial.network.address import TCP
 from gridtrial.network.settings import Host, Port
+from gridtrial.network.tracing import Harm
 from gridtrial.protocols import modbus
 from gridtrial.protocols.framing import FrameError
 
@@ -77,6 +81,15 @@ class Server(Device):
         periods = [each.period for each in world.settings.values() if name in getattr(each, "inverters", ())]
         self._timeout_ns = ns(settings.timeout or PERIODS_TO_TIMEOUT * max(periods, default=USUAL_PERIOD_S))
         world.hosts[settings.host].listen(settings.port, self._accept)
+        self._provenance = Provenance(world.clock, world.marks)
+        recorders = [each for each in world.settings.values() if isinstance(each, Aggregator)]
+        self._aggregator = next((each for each in recorders if each.area == self.area), None)
+        self._tracer = world.hosts[settings.host].network.tracer
+        ours = settings.host, TCP, settings.port
+        self._tracer.follow(
+            lambda address: (address.destination, address.protocol, address.destination_port) == ours,
+            self._trace,
+        )
 
     def start(self) -> None:
         self._watch_contact()
@@ -154,8 +167,24 @@ class Server(Device):
         if not self._isolated_by:
             self._follower = None
             self._apply(set_point_kw)
+        elif self._provenance.pending:
+            self._provenance.ignore(self._next_sample_ns())
+
+    def _trace(self, harms: tuple[Harm, ...], arrived_ns: int | None) -> None:
+        self._provenance.hear(harms, arrived_ns)
+        for harm in harms:
+            if not rewrites(harm):
+                self._tracer.show_when_handled(harm)
+
+    def _next_sample_ns(self) -> int:
+        """When the data set first has a set point that is applied now."""
+        period = self._aggregator.period if self._aggregator else None
+        ticks = Ticks(exact(period)) if period else self.world.feeder_ticks
+        return ticks.after(self.clock.now_ns)
 
     def _apply(self, set_point_kw: float) -> None:
+        if self._provenance.pending:
+            self._provenance.replace(self._next_sample_ns(), recorded=self._aggregator is not None)
         self._written_kw = set_point_kw
         self.world.set_power(self._at // BESS_SIZE, set_point_kw)
 
@@ -182,6 +211,5 @@ class Server(Device):
     def _control_locally(self, follower: Follower) -> None:
         if follower is self._follower:
             self._apply(self._rating_kw * follower.step(self._settings.curve.share(self._measure()[0])))
-            ticks = self.world.feeder_ticks
-            next_ns = ticks.time_ns(ticks.count_before(self.clock.now_ns + 1))
+            next_ns = self.world.feeder_ticks.after(self.clock.now_ns)
             self.clock.at(next_ns, partial(self._control_locally, follower))

@@ -9,25 +9,32 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from gridtrial.core.clock import EPOCH_S, Ticks, exact, ns
+from gridtrial.core.clock import EPOCH_S, NEVER_NS, Ticks, exact, ns
+from gridtrial.core.marks import ACTS, CHANGES
 from gridtrial.core.units import Seconds
 from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, World
 from gridtrial.devices.pmu import PHASORS, streams_to, timestamp
-from gridtrial.network.address import Address
+from gridtrial.network.address import UDP, Address
 from gridtrial.network.settings import Host, Port
+from gridtrial.network.tracing import Harm
 from gridtrial.protocols import c37118
 from gridtrial.protocols.framing import FrameError
 
-# Magnitude and angle of each of PHASORS, as they came off the wire.
+# Magnitude and angle of each of PHASORS, then frequency and its rate of change, as they came off the wire.
 Sample = tuple[float, ...]
 VOLTS, VOLTAGE_RAD, AMPS, CURRENT_RAD = slice(0, 6, 2), slice(1, 6, 2), slice(6, 12, 2), slice(7, 12, 2)
-MISSING: Sample = (math.nan,) * (2 * len(PHASORS))
+ANGLES = slice(1, 12, 2)
+MISSING: Sample = (math.nan,) * (2 * len(PHASORS) + 2)
 TELL_LATE_EVERY_NS = ns(10)
 
 
-def phasor_columns(site: str, phasor: c37118.Phasor) -> tuple[str, str]:
-    start = f"phys_{site}_{phasor.name.lower()}"
-    return f"{start}_mag_{'a' if phasor.is_current else 'v'}", f"{start}_ang_deg"
+def site_columns(site: str) -> list[str]:
+    """In the order of a sample."""
+    ends = []
+    for phasor in PHASORS:
+        name = phasor.name.lower()
+        ends += [f"{name}_mag_{'a' if phasor.is_current else 'v'}", f"{name}_ang_deg"]
+    return [f"phys_{site}_{end}" for end in [*ends, "frequency_hz", "rocof_hz_per_s"]]
 
 
 class Pdc(DeviceSettings):
@@ -48,12 +55,7 @@ class Pdc(DeviceSettings):
         return [f"UDP port {self.port} on {self.host}"]
 
     def live_columns(self, name: str, devices: Devices) -> list[str]:
-        return [
-            column
-            for site in streams_to(name, devices)
-            for phasor in PHASORS
-            for column in phasor_columns(site, phasor)
-        ]
+        return [column for site in streams_to(name, devices) for column in site_columns(site)]
 
     def problems(self, name: str, devices: Devices) -> Iterator[tuple[str, str]]:
         rates = {fleet.rate for fleet in streams_to(name, devices).values()}
@@ -83,6 +85,11 @@ class Concentrator(Device):
         )
         self._quiet_until_ns = 0
         self._host.bind(settings.port, self._receive)
+        ours = settings.host, UDP, settings.port
+        self._host.network.tracer.follow(
+            lambda address: (address.destination, address.protocol, address.destination_port) == ours,
+            self._trace,
+        )
 
     def start(self) -> None:
         self._watch_deadline()
@@ -106,9 +113,9 @@ class Concentrator(Device):
         return list(self._in_degrees([samples or [MISSING] * len(self.sites)])[0].tolist())
 
     def _in_degrees(self, rows: list[list[Sample]]) -> NDArray[np.float64]:
-        values = np.array(rows, float).reshape(len(rows), len(self._columns))
-        values[:, 1::2] = np.degrees(values[:, 1::2])
-        return values
+        values = np.array(rows, float).reshape(len(rows), len(self.sites), len(MISSING))
+        values[..., ANGLES] = np.degrees(values[..., ANGLES])
+        return values.reshape(len(rows), len(self._columns))
 
     def summary(self) -> dict[str, Any]:
         return dict(self._counts)
@@ -122,7 +129,7 @@ class Concentrator(Device):
                 self._ask_for_configuration(address, idcode)
                 raise FrameError("there is no configuration for it")
             layout, time_base = self._formats[idcode]
-            sample = layout.unpack(body)[1:-2]
+            sample = layout.unpack(body)[1:]
         except FrameError:
             self._counts["frames_unreadable"] += 1
             return None
@@ -133,6 +140,26 @@ class Concentrator(Device):
         samples[idcode - 1] = sample
         if MISSING not in samples:
             self._pass_on_complete()
+
+    def _trace(self, harms: tuple[Harm, ...], arrived_ns: int | None) -> None:
+        """For the labels: a frame shows in the row of its timestamp, however long it is on its way."""
+        row_ns = harms[0].sent_ns
+        deadline_ns = row_ns + self._wait_ns
+        for harm in harms:
+            if arrived_ns is None:
+                changed = harm.destroyed
+            elif arrived_ns < deadline_ns:
+                changed = harm.altered
+            elif arrived_ns == NEVER_NS:
+                changed = harm.delay_ns > 0
+            else:
+                changed = (
+                    arrived_ns - sum(each.delay_ns for each in harms) < deadline_ns and harm.delay_ns > 0
+                )
+            if harm.handled_ns is not None:
+                harm.mark.lead_ns = max(harm.mark.lead_ns, harm.handled_ns - row_ns)
+            if changed or harm.handled_ns is not None:
+                self.world.marks.show(harm.mark, row_ns, row_ns + 1, ACTS | CHANGES if changed else ACTS)
 
     def _configure(self, idcode: int, configuration: c37118.Configuration) -> None:
         expected = [(PHASORS, c37118.FLOAT_POLAR, 0, 0)]

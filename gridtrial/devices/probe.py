@@ -1,17 +1,24 @@
 """Round-trip time probes, by ICMP echo."""
 
 import math
-from typing import Any, Literal
+from collections import deque
+from typing import Any, Literal, NamedTuple
 
-from gridtrial.core.clock import ns
+from gridtrial.core.clock import NEVER_NS, ns
+from gridtrial.core.marks import CHANGES, Mark, Marks, Span
 from gridtrial.core.units import Period
 from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, World
 from gridtrial.devices.held import Held
+from gridtrial.network.address import ICMP, Address
 from gridtrial.network.settings import Host, Hosts
+from gridtrial.network.tracing import Harm
 
 # Round-trip time and its variation in ms, and whether the last probe timed out.
 _NO_ANSWER_YET = (math.nan, math.nan, False)
 _TIMED_OUT = (math.nan, math.nan, True)
+# The variation still bears an attack while it is over twice what it would have been, plus this share of
+# the round trip.
+NEGLIGIBLE = 0.01
 
 
 class Probe(DeviceSettings):
@@ -44,12 +51,51 @@ def _columns(target: str) -> tuple[str, str, str]:
     return f"cyber_{target}_rtt_ms", f"cyber_{target}_rtt_var_ms", f"timeout_{target}"
 
 
+class _Variation:
+    """A running mean of the change between replies."""
+
+    def __init__(self) -> None:
+        self.ms = 0.0
+        self.last_rtt_ms: float | None = None
+
+    def add(self, rtt_ms: float) -> None:
+        if self.last_rtt_ms is not None:
+            self.ms += (abs(rtt_ms - self.last_rtt_ms) - self.ms) / 4
+        self.last_rtt_ms = rtt_ms
+
+
+class _Result(NamedTuple):
+    time_ns: int
+    number: int
+    """The ping's."""
+    rtt_ms: float | None
+    variation_ms: float
+
+
 class _Target:
     def __init__(self) -> None:
         self.results = Held(_NO_ANSWER_YET)
-        self.last_ms: float | None = None
-        self.variation_ms = 0.0
+        self.variation = _Variation()
         self.replies = self.timeouts = 0
+        self.unexplained: deque[_Result] = deque()
+        self._unharmed = _Variation()  # Of the pings that no attack met.
+        self._blamed: list[Mark] = []
+        self._showing: list[Span] = []
+
+    def explain(self, until_ns: int, harmed_by: dict[int, list[Mark]], marks: Marks) -> None:
+        """A result that an attack met is held until the next, and raises the variation for longer."""
+        while self.unexplained and self.unexplained[0].time_ns <= until_ns:
+            result = self.unexplained.popleft()
+            culprits = harmed_by.pop(result.number, [])
+            if result.rtt_ms is not None:
+                if not culprits:
+                    self._unharmed.add(result.rtt_ms)
+                if result.variation_ms <= 2 * self._unharmed.ms + NEGLIGIBLE * result.rtt_ms:
+                    self._blamed = []
+            self._blamed = list(dict.fromkeys([*self._blamed, *culprits]))
+            for span in self._showing:
+                span.end_ns = result.time_ns
+            self._showing = [marks.show(mark, result.time_ns, NEVER_NS, CHANGES) for mark in self._blamed]
 
 
 class _Prober(Device):
@@ -57,6 +103,9 @@ class _Prober(Device):
         super().__init__(name, world)
         self._settings = settings
         self._targets = {target: _Target() for target in settings.targets}
+        self._harmed_by: dict[int, list[Mark]] = {}  # By the ping's number.
+        self._tracer = world.hosts[settings.host].network.tracer
+        self._tracer.follow(self._is_ours, self._trace)
 
     def start(self) -> None:
         for name, target in self._targets.items():
@@ -69,20 +118,34 @@ class _Prober(Device):
         def time_out() -> None:
             target.timeouts += 1
             target.results.record(self.clock.now_ns, _TIMED_OUT)
+            target.unexplained.append(_Result(self.clock.now_ns, number, None, math.nan))
 
         def reply() -> None:
             if self.clock.now_ns - sent_ns >= timeout_ns:
                 return
             timer.cancel()
             rtt_ms = (self.clock.now_ns - sent_ns) / 1e6
-            if target.last_ms is not None:  # A running mean of the change between replies.
-                target.variation_ms += (abs(rtt_ms - target.last_ms) - target.variation_ms) / 4
-            target.last_ms = rtt_ms
+            target.variation.add(rtt_ms)
             target.replies += 1
-            target.results.record(self.clock.now_ns, (rtt_ms, target.variation_ms, False))
+            target.results.record(self.clock.now_ns, (rtt_ms, target.variation.ms, False))
+            target.unexplained.append(_Result(self.clock.now_ns, number, rtt_ms, target.variation.ms))
 
         timer = self.clock.after(timeout_ns, time_out)
-        self.world.hosts[self._settings.host].ping(name, reply)
+        number = self.world.hosts[self._settings.host].ping(name, reply)
+
+    def _is_ours(self, address: Address) -> bool:
+        ends = {address.source, address.destination}
+        return address.protocol == ICMP and self._settings.host in ends and bool(ends & self._targets.keys())
+
+    def _trace(self, harms: tuple[Harm, ...], arrived_ns: int | None) -> None:
+        for harm in harms:
+            self._tracer.show_when_handled(harm)
+            if harm.altered or harm.delay_ns or harm.destroyed:
+                self._harmed_by.setdefault(harm.payload.number, []).append(harm.mark)
+
+    def explain(self, times_ns: list[int]) -> None:
+        for target in self._targets.values():
+            target.explain(times_ns[-1], self._harmed_by, self.world.marks)
 
     def observe(self, times_ns: list[int]) -> Columns:
         columns: Columns = {}

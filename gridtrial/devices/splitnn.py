@@ -38,7 +38,7 @@ class SplitNn(DeviceSettings):
     """Runs a SplitNN on the aggregators' samples. Each local model and the global one is a federate."""
 
     sections = ("network", "feeder")
-    detects = ("pulse", "ramp", "scale")
+    detects = True
 
     type: Literal["splitnn"] = "splitnn"
     host: Host

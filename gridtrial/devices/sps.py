@@ -1,7 +1,9 @@
 """The special protection scheme: when PMU data show that a generator is lost, it sheds load."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
+from statistics import median
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
@@ -9,13 +11,17 @@ from pydantic import Field
 from gridtrial.core.clock import ns
 from gridtrial.core.errors import suggest
 from gridtrial.core.settings import ONE_OR_MORE, Name, refers_to
-from gridtrial.core.units import Count, Megawatts, Seconds
+from gridtrial.core.units import Count, Megawatts, Period, Seconds
 from gridtrial.devices.base import Device, Devices, DeviceSettings, World
 from gridtrial.devices.master import Master, Retry, rewrite_on_time
 from gridtrial.devices.pdc import AMPS, CURRENT_RAD, MISSING, VOLTAGE_RAD, VOLTS, Concentrator, Sample
 from gridtrial.devices.pmu import streams_to
 from gridtrial.grid.feeder.settings import Feeder
+from gridtrial.grid.transmission.readings import Meter
 from gridtrial.network.signals import Signal
+
+MEMORY_WINDOWS = 5  # So that there is still a window of frames from before a long fault.
+SAG = 0.8  # Under this share of the usual voltage, a frame shows a fault and not the loading.
 
 
 class Sps(DeviceSettings):
@@ -29,9 +35,11 @@ class Sps(DeviceSettings):
     relays: Annotated[list[Annotated[Name, refers_to("relay")]], Field(min_length=1), ONE_OR_MORE]
     """The relays to command."""
     armed_above: Megawatts = 10
-    """It is armed once it has seen this much power flow, in MW."""
+    """It acts only on the outage of something that carried more than this just before, in MW."""
+    arming_window: Annotated[Period, Field(le=60)] = 1
+    """The flow before an outage is the median over this time, leaving out any fault."""
     tripped_below: Megawatts = 1
-    """A trip is a current too small to carry this many MW at the arming voltage. A fault is no trip."""
+    """A trip is a current too small to carry this many MW at full voltage. A fault is no trip."""
     confirm: Annotated[Count, Field(ge=1)] = 2
     """The frames in a row that must show the trip. Missing frames do not count either way."""
     delay: Seconds = 0.005
@@ -42,6 +50,13 @@ class Sps(DeviceSettings):
 
     def build(self, name: str, world: World) -> Device:
         return _Scheme(name, self, world)
+
+    def watched(self, devices: Devices) -> Meter:
+        return streams_to(self.pdc, devices)[self.watch].sites[self.watch].meter
+
+    def is_open(self, current_a: float, full_voltage_v: float) -> bool:
+        """The voltage is the sum over the phases."""
+        return current_a * full_voltage_v < 1e6 * self.tripped_below
 
     def routes(self, devices: Devices) -> list[tuple[str, str]]:
         return [(devices[self.pdc].host, devices[relay].host) for relay in self.relays]
@@ -64,8 +79,12 @@ class _Scheme(Device):
     def __init__(self, name: str, settings: Sps, world: World) -> None:
         super().__init__(name, world)
         self._settings = settings
-        self._open_below_a: float | None = None
         self._frames_open = 0
+        self._trip_seen = False
+        self._full_voltage_v = 0.0
+        rate = streams_to(settings.pdc, world.settings)[settings.watch].rate
+        self._window = math.ceil(settings.arming_window * rate)
+        self._loaded: deque[Sample] = deque(maxlen=MEMORY_WINDOWS * self._window)  # The latest with current.
 
     def start(self) -> None:
         settings = self._settings
@@ -80,28 +99,44 @@ class _Scheme(Device):
 
     def summary(self) -> dict[str, Any]:
         return {
-            "armed": self._open_below_a is not None,
-            "trip_seen": self._frames_open >= self._settings.confirm,
+            "armed": self._flow_before_mw() > self._settings.armed_above,
+            "trip_seen": self._trip_seen,
             "confirmed_by": [relay for relay, master in self._masters.items() if master.confirmed],
         }
 
     def _judge(self, samples: list[Sample]) -> None:
         sample, settings = samples[self._site], self._settings
-        if sample is MISSING or self._frames_open >= settings.confirm:
+        if sample is MISSING or self._trip_seen:
             return
-        if self._open_below_a is None:
-            return self._arm(sample)
-        self._frames_open = self._frames_open + 1 if max(sample[AMPS]) < self._open_below_a else 0
-        if self._frames_open == settings.confirm:
-            self.tell("trip_seen", f"{self.name} sees no current at {settings.watch}: the trip is confirmed")
+        self._full_voltage_v = max(self._full_voltage_v, sum(sample[VOLTS]))
+        if not settings.is_open(max(sample[AMPS]), self._full_voltage_v):
+            self._frames_open = 0
+            self._loaded.append(sample)
+            return
+        self._frames_open += 1
+        if self._frames_open != settings.confirm or not self._loaded:
+            return
+        seen = f"{self.name} sees no current at {settings.watch}"
+        flow_mw = self._flow_before_mw()
+        if flow_mw > settings.armed_above:
+            self._trip_seen = True
+            self.tell("trip_seen", f"{seen}: the trip is confirmed")
             self.clock.after(ns(settings.delay), self._command)
+        else:
+            self.tell("not_armed", f"{seen}, but is not armed: the flow before was only {flow_mw:.1f} MW")
 
-    def _arm(self, sample: Sample) -> None:
-        phases = zip(sample[VOLTS], sample[AMPS], sample[VOLTAGE_RAD], sample[CURRENT_RAD], strict=True)
-        power_mw = sum(v * i * math.cos(v_rad - i_rad) for v, i, v_rad, i_rad in phases) / 1e6
-        if abs(power_mw) > self._settings.armed_above:
-            self._open_below_a = 1e6 * self._settings.tripped_below / sum(sample[VOLTS])
+    def _flow_before_mw(self) -> float:
+        if not self._loaded:
+            return 0
+        usual_v = median(sum(sample[VOLTS]) for sample in self._loaded)
+        healthy = [sample for sample in self._loaded if not sum(sample[VOLTS]) < SAG * usual_v]
+        return median(abs(_power_mw(sample)) for sample in healthy[-self._window :])
 
     def _command(self) -> None:
         for master in self._masters.values():
             master.send()
+
+
+def _power_mw(sample: Sample) -> float:
+    phases = zip(sample[VOLTS], sample[AMPS], sample[VOLTAGE_RAD], sample[CURRENT_RAD], strict=True)
+    return sum(v * i * math.cos(v_rad - i_rad) for v, i, v_rad, i_rad in phases) / 1e6

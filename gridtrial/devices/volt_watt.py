@@ -16,7 +16,9 @@ from gridtrial.devices.base import Columns, Device, Devices, DeviceSettings, Wor
 from gridtrial.devices.curve import Curve, Follower
 from gridtrial.devices.held import Held
 from gridtrial.devices.inverter import INPUT_REGISTERS, INPUTS, SET_POINT, UNIT, USUAL_PERIOD_S, Inverter
+from gridtrial.devices.provenance import LoopTrace, Provenance
 from gridtrial.grid.feeder.settings import ControlLaw, Feeder
+from gridtrial.network.address import TCP, Address
 from gridtrial.network.settings import Host
 from gridtrial.network.signals import CONTROL, MEASUREMENT, Change, Signal
 from gridtrial.protocols import modbus
@@ -74,14 +76,13 @@ class VoltWatt(DeviceSettings):
         for name in self.inverters:
             inverter: Inverter = devices[name]
             bess = feeder.bess[inverter.bess]
-            signal = partial(
-                Signal, port=inverter.port, location=feeder.area_of(bess.bus) or "feeder", late=True
-            )
+            signal = partial(Signal, port=inverter.port, location=feeder.area_of(bess.bus) or "feeder")
             for index, (value, base) in enumerate(zip(INPUTS, (1, bess.power, 1), strict=True)):
                 rewrite = partial(_rewrite, modbus.READ_INPUT, modbus.READ_REPLY_DATA + 4 * index)
                 role = MEASUREMENT if value == "voltage" else None
+                recorded = value == "voltage" or (value == "soc" and self.charge_balancing > 0)
                 signals[f"{name}.{value}"] = signal(
-                    inverter.host, self.host, rewrite=rewrite, base=base, role=role
+                    inverter.host, self.host, rewrite=rewrite, base=base, role=role, recorded=recorded
                 )
             rewrite = partial(_rewrite, modbus.WRITE_MANY, modbus.WRITE_REQUEST_DATA)
             signals[f"{name}.set_point"] = signal(
@@ -136,6 +137,10 @@ class Controller(Device):
             )
         return columns
 
+    def explain(self, times_ns: list[int]) -> None:
+        for loop in self._loops.values():
+            loop.explain(times_ns)
+
     def summary(self) -> dict[str, Any]:
         loops = {
             name: {"bess": loop.inverter.bess, "rating_kw": loop.rating_kw, "unanswered": loop.unanswered}
@@ -164,13 +169,33 @@ class _Loop:
         self._controller, self._clock = controller, controller.clock
         self._follower = Follower(controller.settings.gain)
         self._transaction, self._asked_ns, self._waiting, self._missed = 0, 0, False, True
+        world, settings = controller.world, controller.settings
+        tracer = world.hosts[settings.host].network.tracer
+        self._provenance = Provenance(self._clock, world.marks)
+        self._trace = LoopTrace(world.marks, tracer, Ticks(exact(settings.period)), settings.gain)
+        tracer.follow(self._is_reply, self._provenance.hear)
+        tracer.follow(
+            lambda address: self._is_reply(address) or self._is_reply(address.reversed()), self._trace.hear
+        )
         self._connection = self._connect()
+
+    def explain(self, times_ns: list[int]) -> None:
+        self._trace.explain(times_ns, lambda time_ns: self.held.at(time_ns) is NOTHING)
+
+    def _is_reply(self, address: Address) -> bool:
+        ours = self.inverter.host, self.inverter.port, self._controller.settings.host
+        return address.protocol == TCP and (address.source, address.source_port, address.destination) == ours
+
+    def _hold(self, values: tuple[float, float]) -> None:
+        self.held.record(self._clock.now_ns, values)
+        if self._provenance.pending:
+            self._provenance.replace(self._clock.now_ns)
 
     def poll(self) -> None:
         if self._waiting:
             self.unanswered += 1
             self._missed = True
-            self.held.record(self._clock.now_ns, NOTHING)
+            self._hold(NOTHING)
             if self._clock.now_ns - self._asked_ns < PATIENCE_NS and not self._connection.closed:
                 return
             self._connection.abort()
@@ -195,6 +220,8 @@ class _Loop:
                 self._waiting = False
                 if function == modbus.READ_INPUT:
                     self._decide(body)
+                else:
+                    self._trace.done_ns.append(self._clock.now_ns)
 
     def _decide(self, body: bytes) -> None:
         try:
@@ -209,5 +236,6 @@ class _Loop:
         controller = self._controller
         target = controller.settings.target(controller.curve, voltage_pu, soc)
         set_point_kw = self.rating_kw * self._follower.step(target)
-        self.held.record(self._clock.now_ns, (voltage_pu, set_point_kw))
+        self._hold((voltage_pu, set_point_kw))
+        self._trace.read_ns.append(self._clock.now_ns)
         self._ask(modbus.WRITE_MANY, WRITE + modbus.pack_registers(SET_POINT.pack(set_point_kw)))

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from gridtrial.attacks.campaign import Campaign
-from gridtrial.core.clock import Clock, Ticks, ns
+from gridtrial.core.clock import NEVER_NS, Clock, Ticks, ns
 from gridtrial.core.events import Event
-from gridtrial.core.marks import Mark, Marks
+from gridtrial.core.marks import ACTS, Mark, Marks, Span
 from gridtrial.core.seeds import stream
 from gridtrial.devices.base import World
 from gridtrial.federates.actuations import Orders
@@ -18,7 +18,7 @@ from gridtrial.federates.outside import Window
 from gridtrial.federates.recorder import Recorder
 from gridtrial.grid.feeder.events import BenignEvent
 from gridtrial.grid.feeder.readings import FeederReadings
-from gridtrial.grid.transmission.readings import FREQUENCY_HZ, INTACT, NO_GRID, STABLE, Readings
+from gridtrial.grid.transmission.readings import NO_GRID, Readings
 from gridtrial.network.events import NetworkEvent
 from gridtrial.results.detection import Scorecard
 from gridtrial.results.spool import TimelineSpool
@@ -32,7 +32,11 @@ FEDERATE_OF = {"transmission": GRID, "feeder": FEEDER}
 class CyberFederate:
     def __init__(self, checked: Checked, folder: Path) -> None:
         scenario = checked.scenario
-        self._checked, self._steps, self._clock, self._marks = checked, Steps(scenario), Clock(), Marks()
+        self._checked = checked
+        self._steps = Steps(scenario)
+        self._clock = Clock()
+        self._marks = Marks(self._clock, Ticks(scenario.row_period_s()))
+        self._benign_spans: dict[str, Span] = {}  # Of the feeder's events that are going on.
         self._timeline = TimelineSpool(folder, "cyber")
         self._orders = {name: Orders() for section, name in FEDERATE_OF.items() if getattr(scenario, section)}
         self._readings = Readings(scenario.meters(), checked.case.nominal_hz if checked.case else math.nan)
@@ -43,6 +47,7 @@ class CyberFederate:
             self._readings,
             self._perform,
             scenario.devices,
+            self._marks,
         )
         if scenario.feeder and checked.feeder:
             world.feeder = FeederReadings(scenario.feeder, checked.feeder.circuit)
@@ -68,7 +73,7 @@ class CyberFederate:
 
         self._requests = Requests(scenario.helpers(), self._clock)
         self._scorecards = {
-            name: Scorecard(each.detects, ns(each.alarm_grace_s()))
+            name: Scorecard(ns(each.alarm_grace_s()))
             for name, each in scenario.devices.items()
             if each.detects
         }
@@ -108,10 +113,7 @@ class CyberFederate:
             forecast, switched = readings.values[readings.size :], self._orders[GRID].actuations
             self._script.watch(readings, forecast, end_ns, lambda: bool(switched))
         if step % steps.per_row == 0:
-            values = readings.values if GRID in inbox else NO_GRID
-            self._recorder.open_row(
-                self._clock.now_ns, values[FREQUENCY_HZ], values[STABLE] > 0, values[INTACT] > 0
-            )
+            self._recorder.open_row(self._clock.now_ns, readings.values if GRID in inbox else NO_GRID)
 
         self._requests.deliver(inbox)
         (self._gateway or self._clock).run(end_ns, self._deliver_one)
@@ -128,7 +130,11 @@ class CyberFederate:
             name: summary for name, device in self._world.devices.items() if (summary := device.summary())
         }
         network = self._network.summary() if self._network else {}
-        detection = {name: card.summary(self._steps.end_ns) for name, card in self._scorecards.items()}
+        self._recorder.finish()
+        attacks = self._marks.attacks()
+        detection = {
+            name: card.summary(attacks, self._steps.end_ns) for name, card in self._scorecards.items()
+        }
         summary = {"events_not_fired": list(self._script.unfired), **network, "devices": devices}
         return (
             summary
@@ -147,25 +153,31 @@ class CyberFederate:
             self._capture.flush(self._clock.now_ns)
 
     def _perform(self, event: Event, source: str, starts: bool = True) -> None:
-        for scorecard in self._scorecards.values():
-            scorecard.attack(self._clock.now_ns, source, getattr(event, "do", ""), starts)
         if isinstance(event, Campaign):
             if starts:
                 self._start_campaign(event, source)
         elif event.section in FEDERATE_OF:
             self._orders[FEDERATE_OF[event.section]].add(self._clock.now_ns, source, starts, event)
-            if isinstance(event, BenignEvent) and starts:
-                self._marks.add(Mark(source, event.do, hostile=False, late=True, touched=True))
-            elif not starts:
-                self._marks.end(source)
+            if isinstance(event, BenignEvent):
+                self._mark_benign(event, source, starts)
         else:
             act = event.start if starts else event.stop
             act(self._world.devices if event.section == "devices" else self._network, source)
 
-    def _alarm(self, detector: str, verdict: str, new: bool) -> None:
-        if self._world.settings[detector].accuses(verdict):
-            self._scorecards[detector].alarm(self._clock.now_ns, new)
-        self._script.hear(detector, verdict)
+    def _mark_benign(self, event: BenignEvent, source: str, starts: bool) -> None:
+        shows_ns = self._world.feeder_ticks.after(self._clock.now_ns)
+        if starts:
+            mark = self._marks.add(Mark(source, event.do, hostile=False))
+            self._benign_spans[source] = self._marks.show(mark, shows_ns, NEVER_NS, ACTS)
+        else:
+            self._benign_spans.pop(source).end_ns = shows_ns
+            self._marks.end(source)
+
+    def _alarm(self, detector: str, verdict: str | None, subject: str) -> None:
+        accuses = verdict is not None and self._world.settings[detector].accuses(verdict)
+        self._scorecards[detector].hear(self._clock.now_ns, accuses, subject)
+        if verdict is not None:
+            self._script.hear(detector, verdict)
 
     def _start_campaign(self, campaign: Campaign, name: str) -> None:
         scenario, inputs = self._checked.scenario, self._checked.feeder

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridtrial.federates import actuations
 from gridtrial.federates.base import CYBER, DOWN, FEEDER, UP, Mail, Steps
+from gridtrial.federates.shed_delay import ShedDelay
 from gridtrial.grid.transmission.metering import Metering
 from gridtrial.grid.transmission.readings import Meter, Reading, Readings
 from gridtrial.grid.transmission.solver import Solver
@@ -26,6 +27,8 @@ class GridFederate:
             checked.case, scenario.transmission, self._timeline.entries, coupling.bus if coupling else None
         )
         self._metering = Metering(self._solver, scenario.meters())
+        self._shed_delay = ShedDelay(scenario, self._metering, checked.case.nominal_hz)
+        self._solver.on_switch = self._shed_delay.hear
         self._forecasts = any(event.watches_grid for event in scenario.events.values())
         self._tie = Tie(self._solver, coupling.bus) if coupling else None
         if coupling:
@@ -64,7 +67,7 @@ class GridFederate:
         return int(self._solver.status.time_ns)
 
     def summary(self) -> dict[str, Any]:
-        return self._solver.summary()
+        return self._solver.summary() | {"shed_delay_s": self._shed_delay.delay_s}
 
     def close(self) -> None:
         self._timeline.close()

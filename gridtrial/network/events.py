@@ -56,7 +56,7 @@ class Congestion(NetworkEvent, LastingEvent, Stream):
         return [(self.source, target) for target in self.targets]
 
     def start(self, network: "Simulator", source: str) -> None:
-        mark = network.marks.add(Mark(source, self.do, hostile=False, touched=True))
+        mark = network.marks.begin(Mark(source, self.do, hostile=False))
         network.streams.start(f"events.{source}", [self.source], self, mark)
         network.tell(
             source, "congestion_started", f"{self.source} sends {self.rate} to {', '.join(self.targets)}"

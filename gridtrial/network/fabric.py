@@ -20,6 +20,8 @@ PACKET = np.dtype(
         ("luck", "u8"),  # its own random state, so that other traffic never changes its jitter or loss
         ("next", "u4"),
         ("flow", "u4"),  # NONE for a packet that a device sent
+        ("attack", "u4"),  # the number of the mark of the attack that sent it, or NONE
+        ("behind", "u4"),  # for a device's packet: likewise, of an attack whose packets were in its way
         ("source", "u4"),  # as it claims
         ("destination", "u4"), ("size", "i4"),
         ("source_port", "i4"), ("destination_port", "i4"), ("protocol", "u1"), ("urgent", "?"),
@@ -64,9 +66,10 @@ FLOW = np.dtype(
         ("port", "i8"), ("size", "i8"), ("gap_ns", "f8"),
         ("until_followed", "i8"), ("follow_every", "i8"),
         ("pause_at_ns", "i8"), ("on_ns", "i8"), ("off_ns", "i8"),  # of its pulses
-        ("poisson", "?"), ("hostile", "?"), ("active", "?"), ("luck", "u8"),
+        ("poisson", "?"), ("attack", "u4"), ("active", "?"), ("luck", "u8"),
         ("early_ns", "f8"),  # the part of a nanosecond that the last gap lost to rounding
         ("sent", "i8"), ("delivered", "i8"), ("dropped", "i8"), ("total_delay_ns", "f8"),
+        ("ended_before", "i8"), ("delivered_before", "i8"),  # at the last sample
     ],
     align=True,
 )  # fmt: skip

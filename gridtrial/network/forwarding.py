@@ -54,10 +54,34 @@ def count_waiting(fabric: Fabric, lane: Row, now_ns: int) -> int:
 
 
 @inline
+def _culprit(ahead: Row) -> int:
+    """The attack that sent a packet, or else the one that has held it up, so that it is in the way now."""
+    return int(ahead.behind if ahead.attack == NONE and ahead.flow == NONE else ahead.attack)
+
+
+@part
+def _blame_queue(fabric: Fabric, lane: Row, packet: Row) -> None:
+    """Notes an attack that is in this packet's way: in the last packet to be accepted, or any that waits."""
+    if lane.head == NONE or packet.attack != NONE:
+        return
+    attack = _culprit(fabric.packets[lane.tail])
+    slot = lane.first_waiting
+    for _ in range(lane.waiting):
+        if attack != NONE:
+            break
+        attack = _culprit(fabric.packets[slot])
+        slot = fabric.packets[slot].next
+    if attack != NONE:
+        packet.behind = attack
+
+
+@inline
 def _enqueue(fabric: Fabric, lane_index: int, slot: int, now_ns: int) -> int:
     """Queues or drops a packet. Returns its fate."""
     packet, lane = fabric.packets[slot], fabric.lanes[lane_index]
     waiting, must_wait = count_waiting(fabric, lane, now_ns), lane.busy_until_ns > now_ns
+    if packet.flow == NONE and must_wait:
+        _blame_queue(fabric, lane, packet)
     if must_wait and waiting >= lane.capacity:
         lane.overflowed += 1
         return OVERFLOWED
@@ -84,6 +108,8 @@ def _jump_queue(fabric: Fabric, lane: Row, slot: int, now_ns: int) -> int:
     """An urgent packet goes when the transmitter is next free, and puts back all who wait in `lane`."""
     express, waiting = fabric.lanes[lane.express], count_waiting(fabric, lane, now_ns)
     express.busy_until_ns = fabric.packets[lane.first_waiting].starts_ns if waiting else lane.busy_until_ns
+    if fabric.packets[slot].flow == NONE and express.busy_until_ns > now_ns:
+        _blame_queue(fabric, lane, fabric.packets[slot])
     fate = _enqueue(fabric, lane.express, slot, now_ns)
     if fate == UNDER_WAY:
         taken_ns, behind = express.busy_until_ns - fabric.packets[slot].starts_ns, lane.first_waiting
@@ -192,6 +218,7 @@ def _emit(fabric: Fabric, flow_index: int, now_ns: int) -> tuple[int, int, int]:
     slot = _new_packet(fabric, now_ns)
     packet = fabric.packets[slot]
     packet.flow, packet.luck, packet.size = flow_index, _random_bits(flow), flow.size
+    packet.attack = flow.attack
     packet.protocol, packet.urgent = flow.protocol, flow.urgent
     packet.source, packet.source_port = flow.source, FLOW_SOURCE_PORT
     packet.destination, packet.destination_port = flow.destination, flow.port
@@ -242,7 +269,9 @@ def run(fabric: Fabric, limit_ns: int) -> tuple[int, int, int, int]:
 
 
 @kernel
-def send(fabric: Fabric, header: tuple[int, ...], size: int, luck: int, now_ns: int) -> tuple[int, int, int]:
+def send(
+    fabric: Fabric, header: tuple[int, ...], size: int, luck: int, attack: int, now_ns: int
+) -> tuple[int, int, int]:
     """Puts a device's packet on its first lane. Returns its slot, fate and place."""
     if fabric.status[0].free == NONE:
         return OUT_OF_PACKETS, UNDER_WAY, NONE
@@ -251,6 +280,8 @@ def send(fabric: Fabric, header: tuple[int, ...], size: int, luck: int, now_ns: 
     origin, packet.urgent, packet.source, packet.destination, packet.protocol = header[:5]
     packet.source_port, packet.destination_port = header[5:]
     packet.flow, packet.size, packet.luck, packet.followed = NONE, size, luck, True
+    packet.attack = attack
+    packet.behind = NONE
     packet.luck = _random_bits(packet)  # Consecutive numbers come in.
     fate, place = _forward(fabric, origin, slot, now_ns)
     if fate != UNDER_WAY:

@@ -48,10 +48,11 @@ class Host:
         send = self.network.send
         return lambda data: send(channel, data, len(data) + UDP_OVERHEAD_BYTES)
 
-    def ping(self, destination: str, on_reply: Callable[[], None]) -> None:
-        self._send_echo(
-            Address(self.name, destination, ICMP, NO_PORT, NO_PORT), Echo(on_reply, next(self._pings))
-        )
+    def ping(self, destination: str, on_reply: Callable[[], None]) -> int:
+        """Returns the echo's number."""
+        echo = Echo(on_reply, next(self._pings))
+        self._send_echo(Address(self.name, destination, ICMP, NO_PORT, NO_PORT), echo)
+        return echo.number
 
     def listen(
         self, port: int, accept: Callable[[tcp.Connection], None], most: int = len(EPHEMERAL_PORTS)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gridtrial.core.compiled import Table, bind, kernel
-from gridtrial.network.fabric import Fabric
+from gridtrial.core.marks import ACTS, ARRIVES
+from gridtrial.network.fabric import NONE, Fabric
 from gridtrial.network.forwarding import count_waiting
 from gridtrial.network.simulator import Simulator
 
@@ -20,15 +21,16 @@ SAMPLE = np.dtype(
         ("denied", "i8"),
     ]
 )
+FLOOD = np.dtype([("attack", "i8"), ("reached", "?")])
 
 
 @kernel
 def _sample(
-    fabric: Fabric, time_ns: int, now_ns: int, samples: Table, count: int
-) -> tuple[int, int, int, int]:
+    fabric: Fabric, time_ns: int, now_ns: int, samples: Table, count: int, floods: Table
+) -> tuple[int, int]:
     """Appends a sample for each place with something to tell, and resets the counters.
 
-    Returns the new count, and the attack packets sent, delivered and dropped so far.
+    Returns the new count, and how many `floods` have had packets in the network since the last call.
     """
     for place in range(len(fabric.lanes) + len(fabric.nodes)):
         sample = samples[count]
@@ -42,11 +44,17 @@ def _sample(
             node = fabric.nodes[place - len(fabric.lanes)]
             sample.denied, node.denied = node.denied, 0
         count += sample.queue_peak + sample.overflowed + sample.lost + sample.denied > 0
-    sent = delivered = dropped = 0
-    for flow in fabric.flows:
-        if flow.hostile:
-            sent, delivered, dropped = sent + flow.sent, delivered + flow.delivered, dropped + flow.dropped
-    return count, sent, delivered, dropped
+    present = 0
+    for flow in fabric.flows:  # Those of one flood stand together.
+        if flow.attack != NONE and flow.sent > flow.ended_before:
+            if present == 0 or floods[present - 1].attack != flow.attack:
+                floods[present].attack = flow.attack
+                floods[present].reached = False
+                present += 1
+            floods[present - 1].reached |= flow.delivered > flow.delivered_before
+            flow.delivered_before = flow.delivered
+            flow.ended_before = flow.delivered + flow.dropped
+    return count, present
 
 
 class Monitor:
@@ -54,22 +62,24 @@ class Monitor:
         self._network = network
         self._places = np.array(network.lane_names + network.settings.nodes, dtype=object)
         self._samples = np.zeros(2 * len(self._places), SAMPLE)
-        self._count = self._delivered = self._ended = 0
-        self._sample = bind(_sample, network.fabric, 0, 0, self._samples, 0)
+        self._count = 0
+        self._floods = np.zeros(0, FLOOD)
+        self._sample = bind(_sample, network.fabric, 0, 0, self._samples, 0, self._floods)
 
-    def sample(self, start_ns: int) -> tuple[bool, bool]:
-        """Closes the interval that began at `start_ns`.
-
-        Returns whether attack packets were in the network during it, and whether any reached their target.
-        """
+    def sample(self, start_ns: int) -> None:
+        """Closes the row that began at `start_ns`, and marks the floods that had packets in the network."""
+        network = self._network
         if self._count + len(self._places) > len(self._samples):
             self._samples = np.concatenate([self._samples, self._samples])
-        self._count, sent, delivered, dropped = self._sample(
-            self._network.fabric, start_ns, self._network.clock.now_ns, self._samples, self._count
+        if len(self._floods) < len(network.fabric.flows):
+            self._floods = np.zeros(len(network.fabric.flows), FLOOD)
+        self._count, present = self._sample(
+            network.fabric, start_ns, network.clock.now_ns, self._samples, self._count, self._floods
         )
-        present, reached = sent > self._ended, delivered > self._delivered
-        self._delivered, self._ended = delivered, delivered + dropped
-        return present, reached
+        if present:
+            for number, reached in self._floods[:present].tolist():
+                effects = ACTS | ARRIVES if reached else ACTS
+                network.marks.show(network.marks.all[number], start_ns, start_ns + 1, effects)
 
     def take(self) -> dict[str, Any]:
         """The samples since the last call, as columns."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -23,6 +24,7 @@ class Routing:
         self._destinations: list[str] = []
         self._cuts = Counter[str]()
         self._known_cut: list[tuple[str, str]] = []
+        self._usual_paths: dict[tuple[str, str], set[frozenset[str]]] = {}
 
     def require(self, source: str, destination: str) -> None:
         """Routes are worked out on first use, and the kernel relies on this check."""
@@ -45,6 +47,21 @@ class Routing:
         network.fabric.lanes["loss"][lanes] = 1 if self._cuts[name] else link.loss
         now_cut = [network.settings.links[each].between for each in +self._cuts]
         network.clock.after(ns(network.settings.reroute_after), partial(self._converge, now_cut))
+
+    @property
+    def detouring(self) -> bool:
+        return bool(self._known_cut)
+
+    def usually_crosses(self, links: list[str], source: str, destination: str) -> bool:
+        """Whether the route between these hosts takes one of the links while nothing is cut."""
+        if (source, destination) not in self._usual_paths:
+            hops = next_hops(self._graph, destination)
+            nodes = [source]
+            while nodes[-1] != destination:
+                nodes.append(hops[nodes[-1]])
+            self._usual_paths[source, destination] = set(map(frozenset, pairwise(nodes)))
+        path = self._usual_paths[source, destination]
+        return any(frozenset(self._network.settings.links[name].between) in path for name in links)
 
     def _converge(self, cut: list[tuple[str, str]]) -> None:
         self._known_cut, before = cut, self._network.fabric.routes.copy()

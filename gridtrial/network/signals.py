@@ -23,8 +23,8 @@ class Signal(NamedTuple):
     """Its usual size. Without one, a ramp goes by the first value that it sees."""
     role: str | None = None
     """MEASUREMENT or CONTROL, for the signals of volt-watt control."""
-    late: bool = False
-    """Whether a change shows only in the data set's next row, as it does for volt-watt control."""
+    recorded: bool = True
+    """Whether a change of it shows in the data set."""
 
     def travels_in(self, address: Address) -> bool:
         ends_match = address.source == self.source and address.destination == self.destination

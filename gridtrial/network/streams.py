@@ -14,7 +14,7 @@ from gridtrial.core.seeds import stream_key
 from gridtrial.network import forwarding
 from gridtrial.network.address import FLOW_SOURCE_PORT, PROTOCOLS, Address
 from gridtrial.network.channel import Channel
-from gridtrial.network.fabric import ALARM, FLOW, appended
+from gridtrial.network.fabric import ALARM, FLOW, NONE, appended
 from gridtrial.network.settings import Stream
 
 if TYPE_CHECKING:
@@ -57,7 +57,8 @@ class Streams:
                 flow["follow_every"] = channel.stands_for = ceil(per_second / network.sniffer.sample_per_s)
                 flow["until_followed"] = 1 + (number * channel.stands_for // len(senders))
             flow["luck"] = stream_key(self._seed, f"{owner}/{target}" + f"/{number}" * bool(number))
-        flows["port"], flows["size"], flows["hostile"] = stream.port, stream.size, bool(mark and mark.hostile)
+        flows["port"], flows["size"] = stream.port, stream.size
+        flows["attack"] = mark.number if mark and mark.hostile else NONE
         flows["poisson"], flows["pause_at_ns"] = stream.arrivals == "poisson", NEVER_NS
         if pulses := stream.pulses:
             flows["on_ns"] = on_ns = ns(pulses.period * pulses.duty)

@@ -13,7 +13,7 @@ from gridtrial.ml.tables import read_tables
 from gridtrial.ml.tsne.embedding import PERPLEXITY, embed_points
 from gridtrial.ml.tsne.features import Space, views_of
 from gridtrial.ml.tsne.page import drawn
-from gridtrial.ml.tsne.rows import CYBER, FUSED, MAX_ROWS, PHYSICAL, Choice, read_rows
+from gridtrial.ml.tsne.rows import CYBER, FUSED, MAX_ROWS, OWN_COLUMNS, PHYSICAL, Choice, read_rows
 from gridtrial.ml.tsne.views import TSNE, Embedding, embed_views
 from gridtrial.orchestrator import execute
 from gridtrial.reproductions.findings import Finding, Reproduction
@@ -21,6 +21,7 @@ from gridtrial.reproductions.folder import REPORT, claim
 from gridtrial.results.report.figure import side_by_side
 from gridtrial.results.report.render import render
 from gridtrial.results.report.series import COLOURS, Panel
+from gridtrial.results.run import Run
 from gridtrial.scenarios.loading import load
 
 CASES = {"dos": "sps-dos", "mitigated": "sps-firewall", "reserve": "sps-reserve"}
@@ -40,7 +41,7 @@ def reproduce(out: Path, quick: bool, overwrite: bool, on_progress: OnProgress) 
     embeddings = {}
     for case, scenario in CASES.items():
         run = execute(load(scenario), out / "runs" / case, overwrite=True)
-        rows = read_rows(read_tables(run), Choice(), QUICK_ROWS if quick else MAX_ROWS, SEED)
+        rows = read_rows(read_tables(run), _papers_features(run), QUICK_ROWS if quick else MAX_ROWS, SEED)
         embeddings[case] = embed_views(rows, PERPLEXITY, SEED, begin)
     fused, divergences = views_of(embeddings["dos"].rows, Space.of(embeddings["dos"].rows))[FUSED][0], []
     for perplexity in perplexities:
@@ -75,6 +76,15 @@ def reproduce(out: Path, quick: bool, overwrite: bool, on_progress: OnProgress) 
         quick=quick,
     )
     return Reproduction(out, findings)
+
+
+def _papers_features(run: Run) -> Choice:
+    """The paper has each PMU's phasors, and not its frequency."""
+    columns = run.columns("dataset")
+    return Choice(
+        cyber=[name for name in columns if name.startswith(OWN_COLUMNS[CYBER])],
+        physical=[name for name in columns if name.endswith(("_mag_v", "_mag_a", "_ang_deg"))],
+    )
 
 
 def _clusters(embedding: Embedding, view: str) -> int:

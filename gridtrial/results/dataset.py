@@ -1,13 +1,12 @@
 """Writes the data set as the run goes: what devices observed, beside the labels."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gridtrial.core.clock import NEVER_NS, SECOND_NS
+from gridtrial.core.clock import SECOND_NS
 from gridtrial.results.labels import Facts, Labeller
 from gridtrial.results.spool import Spool
 
@@ -16,23 +15,18 @@ PREFIX_ORDER = ("time", "phys", "cyber", "timeout", "ml", "label")
 
 
 class DatasetWriter:
-    def __init__(
-        self, folder: Path, observers: Sequence[tuple[str, Observe]], labeller: Labeller, lag_ns: int
-    ) -> None:
-        """Each observer comes with its columns' owner. A row waits `lag_ns` for what can still arrive."""
-        self.rows: list[Facts] = []
-        self._observers, self._labeller, self._lag_ns = observers, labeller, lag_ns
+    def __init__(self, folder: Path, observers: Sequence[tuple[str, Observe]], labeller: Labeller) -> None:
+        """Each observer comes with its columns' owner."""
+        self._observers = observers
+        self._labeller = labeller
         owners = {column: owner for owner, observe in observers for column in observe([])}
         # pandas reads this note into a DataFrame's `attrs`.
         self._spool = Spool(folder, "dataset", self._columns([]), {"PANDAS_ATTRS": {"owners": owners}})
 
-    def flush(self, now_ns: int) -> None:
-        ready = bisect_right(self.rows, now_ns - self._lag_ns, key=lambda row: row.time_ns)
-        rows, self.rows = self.rows[:ready], self.rows[ready:]
+    def write(self, rows: list[Facts]) -> None:
         self._spool.write(self._columns(rows))
 
     def close(self) -> None:
-        self.flush(NEVER_NS)
         self._spool.close()
 
     def _columns(self, rows: list[Facts]) -> dict[str, Any]:

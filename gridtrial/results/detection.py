@@ -1,60 +1,71 @@
 """Scores a detector's alarms against the attacks that really took place."""
 
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right
 from statistics import mean
 from typing import Any
 
-from gridtrial.core.clock import NEVER_NS, SECOND_NS
+from gridtrial.core.clock import SECOND_NS
 
 HOUR_NS = 3600 * SECOND_NS
 
-
-@dataclass
-class _Attack:
-    start_ns: int
-    end_ns: int = NEVER_NS
-    noticed_ns: int | None = None
+Interval = tuple[int, int]  # Its start and its end.
 
 
 class Scorecard:
-    def __init__(self, kinds: tuple[str, ...], grace_ns: int) -> None:
-        """It counts attacks of these kinds. An alarm within `grace_ns` of one's end still belongs to it."""
-        self._kinds, self._grace_ns = kinds, grace_ns
-        self._attacks: list[_Attack] = []
-        self._recent: dict[str, _Attack] = {}
-        self._alarms = self._false_alarms = 0
+    def __init__(self, grace_ns: int) -> None:
+        """An alarm within `grace_ns` of an attack's end still belongs to that attack."""
+        self._grace_ns = grace_ns
+        self._up_since_ns: dict[str, int] = {}  # By subject.
+        self._past: list[Interval] = []
 
-    def attack(self, now_ns: int, source: str, kind: str, starts: bool) -> None:
-        if kind in self._kinds and starts:
-            self._attacks.append(attack := _Attack(now_ns))
-            self._recent[source] = attack
-        elif kind in self._kinds:
-            self._recent[source].end_ns = now_ns
+    def hear(self, now_ns: int, up: bool, subject: str = "") -> None:
+        """A detector that watches several things, as an IDS does its sources, has an alarm for each."""
+        if up:
+            self._up_since_ns.setdefault(subject, now_ns)
+        elif subject in self._up_since_ns:
+            self._past.append((self._up_since_ns.pop(subject), now_ns))
 
-    def alarm(self, now_ns: int, new: bool) -> None:
-        """Called for each verdict that raises the alarm, or keeps it up."""
-        self._recent = {
-            name: each for name, each in self._recent.items() if now_ns - self._grace_ns <= each.end_ns
-        }
-        for attack in self._recent.values():
-            attack.noticed_ns = attack.noticed_ns or now_ns
-        self._alarms += new
-        self._false_alarms += new and not self._recent
+    def summary(self, attacks: list[Interval], end_ns: int) -> dict[str, Any]:
+        alarms = sorted([*self._past, *((since_ns, end_ns) for since_ns in self._up_since_ns.values())])
+        raised_ns = [start_ns for start_ns, _ in alarms]
+        windows = [(start_ns, min(stop_ns + self._grace_ns, end_ns)) for start_ns, stop_ns in attacks]
 
-    def summary(self, end_ns: int) -> dict[str, Any]:
-        delays_s = [
-            (a.noticed_ns - a.start_ns) / SECOND_NS for a in self._attacks if a.noticed_ns is not None
-        ]
-        quiet_ns = since_ns = 0
-        for attack in [*self._attacks, _Attack(end_ns)]:
-            quiet_ns += max(attack.start_ns - since_ns, 0)
-            since_ns = max(since_ns, attack.end_ns + self._grace_ns)
+        delays_s = []
+        for start_ns, stop_ns in windows:
+            # Only an alarm that is raised counts. One that was already up says nothing of this attack.
+            first = bisect_left(raised_ns, start_ns)
+            if first < len(raised_ns) and raised_ns[first] <= stop_ns:
+                delays_s.append((raised_ns[first] - start_ns) / SECOND_NS)
+
+        attacked = _merged(windows)
+        true_alarms = sum(
+            bisect_right(raised_ns, stop_ns) - bisect_left(raised_ns, start_ns)
+            for start_ns, stop_ns in attacked
+        )
+        false_alarms = len(alarms) - true_alarms
+        benign_ns = end_ns - _length_ns(attacked)
+        benign_in_alarm_ns = _length_ns(_merged([*attacked, *alarms])) - _length_ns(attacked)
         return {
-            "attacks": len(self._attacks),
+            "attacks": len(attacks),
             "attacks_detected": len(delays_s),
             "detection_delay_s": mean(delays_s) if delays_s else None,
             "detection_delay_max_s": max(delays_s, default=None),
-            "alarms": self._alarms,
-            "false_alarms": self._false_alarms,
-            "false_alarms_per_hour": self._false_alarms * HOUR_NS / quiet_ns if quiet_ns else None,
+            "alarms": len(alarms),
+            "false_alarms": false_alarms,
+            "false_alarms_per_hour": false_alarms * HOUR_NS / benign_ns if benign_ns else None,
+            "benign_time_in_alarm": benign_in_alarm_ns / benign_ns if benign_ns else None,
         }
+
+
+def _merged(intervals: list[Interval]) -> list[Interval]:
+    merged: list[Interval] = []
+    for start_ns, stop_ns in sorted(intervals):
+        if merged and start_ns <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], stop_ns)
+        else:
+            merged.append((start_ns, stop_ns))
+    return merged
+
+
+def _length_ns(intervals: list[Interval]) -> int:
+    return sum(stop_ns - start_ns for start_ns, stop_ns in intervals)

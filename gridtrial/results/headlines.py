@@ -5,9 +5,9 @@ from typing import Any
 from gridtrial.results.run import Run
 
 MEANINGS = {
-    "stable": "The frequency never left the band.",
-    "recovered": "The frequency left the band, and came back to stay.",
-    "unstable": "The run ended outside the band, or machines lost step.",
+    "stable": "Frequency and voltage held, and no load lost its supply.",
+    "recovered": "Frequency or voltage left its band, and came back.",
+    "unstable": "The run ended outside the frequency band, or machines lost step.",
     "blackout": "No load has a generator left to supply it.",
 }
 
@@ -23,6 +23,8 @@ def headlines(run: Run) -> dict[str, str]:
         "Outcome": run.outcome or status,
         "Nadir": figure("frequency_nadir_hz", "{:.3f} Hz"),
         "Final frequency": figure("frequency_final_hz", "{:.3f} Hz"),
+        "Bus voltages": figure("bus_voltage_min_pu", "{:.3f}")
+        + figure("bus_voltage_max_pu", " to {:.3f} pu", ""),
         "Load shed": figure("shed_mw", "{:.1f} MW"),
         "Trip to shed": figure("shed_delay_s", "{:,.1f} ms", scale=1e3),
         "Blacked out": figure("blacked_out_mw", "{:.1f} MW"),
@@ -36,12 +38,17 @@ def headlines(run: Run) -> dict[str, str]:
 
 def _detection(detectors: dict[str, dict[str, Any]]) -> dict[str, str]:
     def of_each(key: str, form: str) -> str:
-        return "; ".join(form.format(**each) for each in detectors.values() if each[key] is not None) or "-"
+        return (
+            "; ".join(form.format(**each) for each in detectors.values() if each.get(key) is not None) or "-"
+        )
 
     return {
         "Attacks detected": of_each("attacks", "{attacks_detected} of {attacks}"),
         "Detection delay": of_each("detection_delay_s", "{detection_delay_s:,.2f} s"),
         "False alarms": of_each("false_alarms_per_hour", "{false_alarms_per_hour:,.2f} an hour"),
+        "Benign time in alarm": of_each("benign_time_in_alarm", "{benign_time_in_alarm:.1%}").replace(
+            "%", " %"
+        ),
     }
 
 
@@ -76,7 +83,7 @@ def cautions(run: Run) -> list[str]:
             )
     for name, device in summary.get("devices", {}).items():
         if device.get("armed") is False:
-            notes.append(f"{name} was never armed: it saw too little power at the PMU that it watches.")
+            notes.append(f"{name} was not armed: it saw too little power at the PMU that it watches.")
         if device.get("frames_late"):
             notes.append(f"{name} threw away {device['frames_late']:,} frames that came after its wait.")
     return notes

@@ -1,106 +1,120 @@
 """The data set's labels. They come from the truth and from causes, and never from the features."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridtrial.core.clock import ns
-from gridtrial.core.marks import Cause, Mark
+from gridtrial.core.marks import ACTS, ARRIVES, CHANGES, LINGERS, Mark, Marks
 
 SETTLED_HZ = 0.02
 SETTLED_NS = ns(5)
-FLOOD = "flood"
 NORMAL, UNDER_ATTACK, DISTURBED, UNSTABLE = "normal", "under_attack", "disturbed", "unstable"
 PARAMETERS = ("magnitude", "duty", "ramp", "direction", "factor")
-# A flood's last packets outlive its mark.
-_LINGERING = Cause(Mark("none", FLOOD, hostile=True, location="network"), False)
+
+Causes = list[tuple[Mark, NDArray[np.uint8]]]  # Each with its effects on each row.
 
 
-class Facts(NamedTuple):
-    """What was really so at a row."""
+@dataclass(slots=True)
+class Facts:
+    """What was really so in the transmission system at a row."""
 
     time_ns: int
     frequency_hz: float
     stable: bool
     intact: bool
-    flood: bool
-    flood_delivered: bool
-    causes: list[Cause]
 
 
 class Labeller:
-    def __init__(self, in_detail: bool, adversarial: bool, with_state: bool) -> None:
+    def __init__(self, marks: Marks, in_detail: bool, adversarial: bool, with_state: bool) -> None:
         """The details say where and how an attack acted. Attacks on detectors are labelled apart."""
-        self._adversarial, self._with_state = adversarial, with_state
-        self._in_detail, self._recovering = in_detail, False
-        self._anchor_hz, self._anchor_ns = 0.0, 0
+        self._marks = marks
+        self._in_detail = in_detail
+        self._adversarial = adversarial
+        self._with_state = with_state
+        self._recovering = False
+        self._anchor_hz = 0.0
+        self._anchor_ns = 0
 
     def label(self, rows: list[Facts]) -> dict[str, Any]:
-        attacks = [_attacks(row) if row.causes or row.flood else [] for row in rows]
-        pairs = list(zip(rows, attacks, strict=True))
-        delivered = [
-            row.flood_delivered or any(c.mark.type != FLOOD and c.arrived for c in causes)
-            for row, causes in pairs
-        ]
+        causes = self._marks.take_effects([row.time_ns for row in rows])
+        attacks = [(mark, effects) for mark, effects in causes if mark.is_attack]
+        attack, delivered, changed, after_effect = np.zeros((4, len(rows)), bool)
+        for mark, effects in attacks:
+            acts = effects & ACTS > 0
+            attack |= acts
+            delivered |= effects & ARRIVES > 0 if mark.sends else acts
+            changed |= acts & (effects & CHANGES > 0)
+            after_effect |= ~acts & (effects & (CHANGES | LINGERS) > 0)
         columns: dict[str, Any] = {
             "label_stable": np.array([row.stable for row in rows], bool),
-            "label_attack": np.array([bool(causes) for causes in attacks], bool),
-            "label_attack_delivered": np.array(delivered, bool),
-            "label_phase": [self._phase(row, bool(causes)) for row, causes in pairs],
+            "label_attack": attack,
+            "label_attack_delivered": delivered,
+            "label_after_effect": after_effect,
+            "label_phase": [self._phase(*pair) for pair in zip(rows, attack.tolist(), strict=True)],
         }
         if self._with_state:
-            columns["label_state"] = [
-                UNSTABLE if not row.stable else UNDER_ATTACK if felt else NORMAL if row.intact else DISTURBED
-                for row, felt in zip(rows, delivered, strict=True)
-            ]
+            columns["label_state"] = [_state(*pair) for pair in zip(rows, delivered.tolist(), strict=True)]
         if self._adversarial:
-            columns["label_adversarial"] = _agreed(
-                [[c for c in row.causes if c.mark.on_model] for row in rows], "type"
-            )
-        return columns | _details(rows, attacks) if self._in_detail else columns
+            on_model = [(mark, effects) for mark, effects in causes if mark.on_model]
+            columns["label_adversarial"] = _agreed(on_model, "type", len(rows)).tolist()
+        if self._in_detail:
+            benign = [(mark, effects) for mark, effects in causes if not mark.hostile]
+            columns |= _details(attacks, benign, attack, changed)
+        return columns
 
     def _phase(self, row: Facts, attack: bool) -> str:
         """Recovery follows an impact, until the frequency has settled and the attack has stopped."""
         if not row.stable or abs(row.frequency_hz - self._anchor_hz) > SETTLED_HZ:
-            self._anchor_hz, self._anchor_ns = row.frequency_hz, row.time_ns
+            self._anchor_hz = row.frequency_hz
+            self._anchor_ns = row.time_ns
         if not row.stable:
             self._recovering = True
             return "impact"
         self._recovering &= attack or row.time_ns - self._anchor_ns < SETTLED_NS
-        return "recovery" if self._recovering else "attack" if attack else "normal"
+        if self._recovering:
+            return "recovery"
+        return "attack" if attack else "normal"
 
 
-def _attacks(row: Facts) -> list[Cause]:
-    """A flood counts in the rows in which it had packets in the network."""
-    causes = [
-        c
-        for c in row.causes
-        if c.mark.hostile and not c.mark.on_model and (row.flood or c.mark.type != FLOOD)
-    ]
-    return [*causes, _LINGERING] if row.flood and all(c.mark.type != FLOOD for c in causes) else causes
+def _state(row: Facts, attack_delivered: bool) -> str:
+    if not row.stable:
+        return UNSTABLE
+    if attack_delivered:
+        return UNDER_ATTACK
+    return NORMAL if row.intact else DISTURBED
 
 
-def _details(rows: list[Facts], attacks: list[list[Cause]]) -> dict[str, Any]:
-    benign = [[cause for cause in row.causes if not cause.mark.hostile] if row.causes else [] for row in rows]
+def _details(
+    attacks: Causes, benign: Causes, attack: NDArray[np.bool_], changed: NDArray[np.bool_]
+) -> dict[str, Any]:
+    count = len(attack)
     columns: dict[str, Any] = {
-        f"label_{key}": _agreed(attacks, key) for key in ("location", "type", "signal")
+        f"label_{key}": _agreed(attacks, key, count).tolist() for key in ("location", "type", "signal")
     }
-    columns["label_changed"] = np.array([any(cause.changed for cause in causes) for causes in attacks], bool)
-    columns["label_benign"] = _agreed(benign, "type")
-    columns["label_episode"] = _agreed(
-        [bad or good for bad, good in zip(attacks, benign, strict=True)], "episode"
-    )
-    # Parameters belong to one attack, so a row with several has none.
-    single = [
-        causes[0].mark.parameters if causes and episode != "several" else {}
-        for causes, episode in zip(attacks, columns["label_episode"], strict=True)
-    ]
-    return columns | {
-        f"label_{key}": np.array([each.get(key, math.nan) for each in single], float) for key in PARAMETERS
-    }
+    columns["label_changed"] = changed
+    columns["label_benign"] = _agreed(benign, "type", count).tolist()
+    episodes = np.where(attack, _agreed(attacks, "episode", count), _agreed(benign, "episode", count))
+    columns["label_episode"] = episodes.tolist()
+    columns |= {f"label_{key}": np.full(count, math.nan) for key in PARAMETERS}
+    single = episodes != "several"  # Parameters belong to one attack, so a row with several has none.
+    for mark, effects in attacks:
+        for key, value in mark.parameters.items():
+            columns[f"label_{key}"][single & (effects & ACTS > 0)] = value
+    return columns
 
 
-def _agreed(rows: list[list[Cause]], key: str) -> list[str]:
-    values = [{getattr(cause.mark, key) for cause in causes} if causes else () for causes in rows]
-    return ["none" if not found else "several" if len(found) > 1 else next(iter(found)) for found in values]
+def _agreed(causes: Causes, key: str, count: int) -> NDArray[np.object_]:
+    """For each row: what the causes that act in it have in common, `several`, or `none`."""
+    values = np.full(count, "none", object)
+    taken = np.zeros(count, bool)
+    for mark, effects in causes:
+        acts = effects & ACTS > 0
+        value = getattr(mark, key)
+        values[acts & ~taken] = value
+        values[acts & (values != value)] = "several"
+        taken |= acts
+    return values

@@ -67,7 +67,10 @@ class Run:
 
     @property
     def outcome(self) -> str | None:
-        """stable, recovered, unstable or blackout. None without a grid, or if the run did not complete."""
+        """stable, recovered, degraded, unstable or blackout.
+
+        It is None without a transmission system, or if the run did not complete.
+        """
         outcome: str | None = self.summary["outcome"]
         return outcome
 

@@ -1,14 +1,16 @@
-"""Steps the system through time, and watches frequency and rotor angles at every step."""
+"""Steps the system through time, and watches frequency, voltages and rotor angles at every step."""
 
 import math
 
 from gridtrial.core.clock import NEVER_NS, SECOND_NS
 from gridtrial.core.compiled import inline, kernel
-from gridtrial.grid.transmission.equations import angle_at, evaluate
+from gridtrial.grid.transmission.equations import angle_at, evaluate, magnitude
 from gridtrial.grid.transmission.system import System
 
 # Why `advance` returned.
 ARRIVED, NO_SOLUTION, TRIP_DUE, VERDICT_CHANGED = range(4)
+# Voltage dips in every fault and after most trips. It counts as out of its band only if it stays out.
+RIDE_THROUGH_NS = 2 * SECOND_NS
 
 
 @inline
@@ -84,6 +86,25 @@ def watch_islands(system: System, step_ns: int) -> None:
     status.band_margin_hz = margin_hz
 
 
+@inline
+def watch_voltages(system: System, step_ns: int) -> None:
+    status = system.status[0]
+    outside = status.faulted
+    for bus in system.buses:
+        if bus.judged:
+            voltage = magnitude(system.voltages[bus.node])
+            status.lowest_pu = min(status.lowest_pu, voltage)
+            status.highest_pu = max(status.highest_pu, voltage)
+            outside |= voltage < bus.low_pu or voltage > bus.high_pu
+    if status.blackout:
+        return
+    if outside:
+        status.voltage_left_ns = min(status.voltage_left_ns, status.time_ns - step_ns)
+    else:
+        status.voltage_left_ns = NEVER_NS
+    status.voltage_out = status.time_ns - status.voltage_left_ns > RIDE_THROUGH_NS
+
+
 @kernel
 def advance(system: System, until_ns: int) -> int:
     """Integrates in equal steps towards `until_ns`, and returns early with anything worth telling."""
@@ -103,10 +124,11 @@ def advance(system: System, until_ns: int) -> int:
         if not runge_kutta(system, step_ns / SECOND_NS):
             return NO_SOLUTION
         status.time_ns += step_ns
-        was_in_band, had_lost_step = status.in_band, status.lost_step
+        verdict = status.in_band, status.lost_step, status.voltage_out
         watch_speeds(system, step_ns)
         watch_islands(system, step_ns)
-        if status.in_band != was_in_band or status.lost_step != had_lost_step:
+        watch_voltages(system, step_ns)
+        if (status.in_band, status.lost_step, status.voltage_out) != verdict:
             return VERDICT_CHANGED
     status.time_ns = until_ns
     return ARRIVED

@@ -5,15 +5,19 @@ import math
 
 import numpy as np
 
-from gridtrial.core.clock import SECOND_NS
+from gridtrial.core.clock import NEVER_NS, SECOND_NS
 from gridtrial.core.compiled import Row, Table, bind, inline, kernel
 from gridtrial.grid.transmission.equations import FRAME, load_admittance, magnitude, norton_current, solve
 from gridtrial.grid.transmission.readings import (
+    BRIEF_DIP,
     FREQUENCY_HZ,
     HEADER_SIZE,
     INTACT,
+    LASTING_DIP,
+    NO_DIP,
     READING_SIZE,
     STABLE,
+    VOLTAGE_DIP,
     Meter,
     Reading,
 )
@@ -57,8 +61,12 @@ def _current(system: System, meter: Row, closed: Table) -> complex:
 def _read_meters(system: System, meters: Table, closed: Table, header: Table, readings: Table) -> None:
     status = system.status[0]
     header[FREQUENCY_HZ] = _frequency_hz(status)
-    header[STABLE] = status.in_band and not status.lost_step and not status.blackout
+    header[STABLE] = status.in_band and not (status.lost_step or status.blackout or status.load_lost)
     header[INTACT] = status.intact
+    if status.voltage_left_ns == NEVER_NS or status.blackout:
+        header[VOLTAGE_DIP] = NO_DIP
+    else:
+        header[VOLTAGE_DIP] = LASTING_DIP if status.voltage_out else BRIEF_DIP
 
     # A bus's frequency is the machines' speeds, weighted by their parts in its voltage.
     weights, slips = system.work[0], system.work[2]
@@ -108,7 +116,7 @@ class Metering:
         self._bus_nodes = case.buses["node"].copy()
         self._readings = np.zeros(HEADER_SIZE + READING_SIZE * len(meters))
         header, readings = np.split(self._readings, [HEADER_SIZE])
-        self._arguments = wiring, solver.closed, header, readings.view(READING)
+        self._arguments = wiring, solver.switches.closed, header, readings.view(READING)
         self._read_meters = bind(_read_meters, solver.system, *self._arguments)
         self._read_truth = bind(_read_truth, solver.system, self._bus_nodes, self._readings)
         self.truth_columns = [

@@ -4,9 +4,11 @@ import math
 from typing import NamedTuple
 
 # The readings are one flat array: these, then a group for each meter.
-FREQUENCY_HZ, STABLE, INTACT = range(3)
-HEADER_SIZE = 3
-NO_GRID = [math.nan, 1.0, 1.0]
+FREQUENCY_HZ, STABLE, INTACT, VOLTAGE_DIP = range(4)
+HEADER_SIZE = 4
+NO_GRID = [math.nan, 1.0, 1.0, 0.0]
+# VOLTAGE_DIP: every bus is inside its band; one is outside, and may yet come back; or it has stayed out.
+NO_DIP, BRIEF_DIP, LASTING_DIP = range(3)
 
 
 class Meter(NamedTuple):

@@ -1,22 +1,25 @@
-"""The dynamic simulation of a case: switching, protection and the verdict on it all."""
+"""The dynamic simulation of a case, with its switching and its protection."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from gridtrial.core.clock import NEVER_NS, SECOND_NS
-from gridtrial.core.compiled import Row, bind
+from gridtrial.core.compiled import Row, Table, bind
 from gridtrial.core.errors import SimulationError, listed
 from gridtrial.core.timeline import Entry, Timeline
 from gridtrial.grid.transmission import integrator
 from gridtrial.grid.transmission.case import Case
 from gridtrial.grid.transmission.settings import Transmission
-from gridtrial.grid.transmission.system import ISLAND, build_system
-from gridtrial.grid.transmission.topology import factorise, find_islands
+from gridtrial.grid.transmission.switching import Switches, connect, dark_loads
+from gridtrial.grid.transmission.system import build_system
+from gridtrial.grid.transmission.unprotected import UnprotectedGrid
+from gridtrial.grid.transmission.verdict import Verdict
 
 STEADY_PER_S = 1e-4
+PROTECTION = "protection"  # The source of its trips.
 
 
 class Solver:
@@ -25,18 +28,16 @@ class Solver:
     ) -> None:
         self.case = case
         self.timeline = timeline
-        self.closed = np.ones(len(case.branches), bool)
+        self.switches = Switches(case)
         self.system = build_system(case, settings, tie_bus)
         self.status: Row = self.system.status.view(np.recarray)[0]
-        self.connected = np.ones(len(case.loads))  # The share of each load that is not shed.
-        self.load_powers = case.loads["power"].copy()  # Less what feeders stand for.
+        self.on_switch: Callable[[Entry, float], None] = lambda entry, rocof_hz_s: None
+        """Called after each switching action, with the rate of change of frequency just before it."""
         self._tie_bus = tie_bus
-        self._faults: dict[str, tuple[int, complex]] = {}
-        self._live = case.tables["nodes"]["voltage"] != 0
-        self._told_in_band, self._told_lost_step, self._left_band = True, False, False
-        self._first_trip_ns: int | None = None
-        self._last_shed_ns: int | None = None
+        self._verdict = Verdict(self.status, settings.voltage_band, timeline)
+        self._unprotected: UnprotectedGrid | None = None
         self._shed_mw = 0.0
+        self._blacked_out_mw = 0.0
         self.rebuild_network()
         self._advance = bind(integrator.advance, self.system, 0)
         self.advance(0)
@@ -60,7 +61,16 @@ class Solver:
             if reason == integrator.TRIP_DUE:
                 self._protect()
             else:
-                self._tell_verdict()
+                self._verdict.tell_changes()
+        if self._unprotected:
+            self._advance_unprotected(self._unprotected, until_ns)
+
+    def _advance_unprotected(self, grid: UnprotectedGrid, until_ns: int) -> None:
+        slipped = grid.advance(until_ns)
+        if slipped is not None and not self.status.lost_step:
+            self._verdict.tripped_out_of_step(self.case.generator_labels[slipped], grid.time_ns)
+        if grid.over:
+            self._unprotected = None
 
     @contextmanager
     def preview(self, until_ns: int) -> Iterator[bool]:
@@ -90,63 +100,56 @@ class Solver:
         )
         unit["online"], unit["trip_at_ns"] = False, NEVER_NS
         self.status.next_trip_ns = self.system.units["trip_at_ns"].min()
-        if self._first_trip_ns is None:
-            self._first_trip_ns = int(self.status.time_ns)
         self._switch(source, "generator_tripped", f"{name} trips{why}, losing {self._mw(power):.1f} MW")
 
     def trip_branch(self, index: int, source: str) -> None:
         name = "branch {from_bus}-{to_bus} circuit {circuit}".format_map(self.case.branches[index])
-        if not self.closed[index]:
+        if not self.switches.closed[index]:
             return self._tell(source, "no_effect", f"{name} is already open")
-        self.closed[index] = False
+        self.switches.closed[index] = False
         self._switch(source, "line_tripped", f"{name} opens")
 
     def apply_fault(self, bus: int, impedance_pu: complex, source: str) -> None:
-        self._faults[source] = bus, impedance_pu
+        self.switches.faults[source] = bus, impedance_pu
         self._switch(source, "fault_applied", f"three-phase fault at bus {bus}")
 
     def clear_fault(self, source: str) -> None:
-        self._switch(source, "fault_cleared", f"the fault at bus {self._faults.pop(source)[0]} is removed")
+        bus, _ = self.switches.faults.pop(source)
+        self._switch(source, "fault_cleared", f"the fault at bus {bus} is removed")
 
     def shed_load(self, bus: int, fraction: float, source: str) -> None:
         index = self.case.loads["bus"].tolist().index(bus)
-        load, share = self.case.loads[index], min(fraction, self.connected[index])
-        if not self._live[load["node"]] or share == 0:
+        connected = self.switches.connected[index]
+        share = min(fraction, connected)
+        if not self._live[self.case.loads["node"][index]] or share == 0:
             return self._tell(source, "no_effect", f"nothing is shed at bus {bus}")
-        if bus == self._tie_bus:  # At once, though the feeder hears of it only at the next instant.
-            self.system.loads["admittance"][-1] *= 1 - share / self.connected[index]
-        self.connected[index] -= share
-        shed_mw = self._mw(share * load["power"])
+        shed_mw = float(self._demands_mw()[index] * share / connected)
         self._shed_mw += shed_mw
-        self._last_shed_ns = int(self.status.time_ns)
+        if bus == self._tie_bus:  # At once, though the feeder hears of it only at the next instant.
+            self.system.loads["admittance"][-1] *= 1 - share / connected
+        # Thirds must leave nothing, and not a rounding error that would count as load.
+        self.switches.connected[index] = connected - share if connected - share > 1e-9 else 0
         self._switch(source, "load_shed", f"{shed_mw:.1f} MW ({100 * share:.3g} %) is shed at bus {bus}")
 
     def summary(self) -> dict[str, Any]:
-        status, loads = self.status, self.case.loads
-        if status.blackout:
-            outcome = "blackout"
-        elif status.lost_step or not status.in_band:
-            outcome = "unstable"
-        else:
-            outcome = "recovered" if self._left_band else "stable"
-        trip_ns, shed_ns = self._first_trip_ns, self._last_shed_ns
-        dark = (loads["bus"] >= 0) & ~self._live[loads["node"]]
-        return {
-            "outcome": outcome,
-            "frequency_nadir_hz": float(status.nadir_hz),
-            "frequency_nadir_at_s": int(status.nadir_ns) / SECOND_NS,
-            "frequency_peak_hz": float(status.peak_hz),
-            "frequency_final_hz": None if status.blackout else float(status.worst_hz),
-            "band_hz": [float(status.band_low_hz), float(status.band_high_hz)],
-            "lost_step": bool(status.lost_step),
+        dark = dark_loads(self.case, self.switches, self._live)
+        dark_buses = self.case.loads["bus"][dark].tolist()
+        faulted_buses = sorted({bus for bus, _ in self.switches.faults.values()} - set(self._dead_buses()))
+        return self._verdict.summary(self.system, self._blacked_out_mw, dark_buses, faulted_buses) | {
             "shed_mw": self._shed_mw,
-            "shed_delay_s": (shed_ns - trip_ns) / SECOND_NS
-            if trip_ns is not None and shed_ns is not None and shed_ns >= trip_ns
-            else None,
-            "blacked_out_mw": self._mw((loads["power"] * self.connected)[dark].sum()),
+            "blacked_out_mw": self._blacked_out_mw,
             "dead_buses": self._dead_buses(),
             "typical_machines": len(self.case.tables["typical"]),
         }
+
+    def _demands_mw(self) -> Table:
+        """What is connected of each load: at its initial voltage, with feeders as they last reported."""
+        demands: Table = self.switches.load_powers.real * self.switches.connected
+        if self._tie_bus is not None:
+            feeders = self.system.loads[-1]
+            feeders_pu = feeders["admittance"].real * feeders["initial_voltage"] ** 2
+            demands[self.case.loads["bus"] == self._tie_bus] += feeders_pu
+        return demands * self.case.base_mva
 
     def _mw(self, power_pu: complex) -> float:
         return float(power_pu.real * self.case.base_mva)
@@ -159,62 +162,46 @@ class Solver:
         self.timeline.append(Entry(int(self.status.time_ns), source, kind, detail))
 
     def _protect(self) -> None:
-        for index in np.flatnonzero(self.system.units["trip_at_ns"] <= self.status.time_ns):
+        now_ns = int(self.status.time_ns)
+        due = np.flatnonzero(self.system.units["trip_at_ns"] <= now_ns).tolist()
+        if self._unprotected:
+            self._advance_unprotected(self._unprotected, now_ns)
+        if not self.status.lost_step:
+            self._unprotected = self._unprotected or UnprotectedGrid(self.system, self._advance)
+            for index in due:
+                self._unprotected.spare(index, now_ns)
+        for index in due:
             speed = self.system.units["speed"][index]
-            why = (
-                f" on {'under' if speed < 1 else 'over'}-frequency at {speed * self.status.nominal_hz:.2f} Hz"
-            )
-            self.trip_generator(int(index), "protection", why)
-
-    def _tell_verdict(self) -> None:
-        status = self.status
-        if status.in_band != self._told_in_band:
-            self._told_in_band, self._left_band = status.in_band, True
-            kind, verb = ("band_regained", "returns to") if status.in_band else ("band_left", "leaves")
-            detail = f"frequency {verb} the band of {status.band_low_hz:g} to {status.band_high_hz:g} Hz"
-            self.timeline.append(Entry(int(status.crossed_ns), "grid", kind, detail))
-        if status.lost_step and not self._told_lost_step:
-            self._told_lost_step = True
-            self._tell("grid", "lost_step", "machines lose step: rotor angles have parted by 180 degrees")
+            side = "under" if speed < 1 else "over"
+            why = f" on {side}-frequency at {speed * self.status.nominal_hz:.2f} Hz"
+            self.trip_generator(index, PROTECTION, why)
 
     def _switch(self, source: str, kind: str, detail: str) -> None:
-        self._tell(source, kind, detail)
-        dead_before, was_black = set(self._dead_buses()), self.status.blackout
+        entry = Entry(int(self.status.time_ns), source, kind, detail)
+        self.timeline.append(entry)
+        rocof_hz_s = self._mean_acceleration() * self.status.nominal_hz
+        dead_before = set(self._dead_buses())
+        dark_before = dark_loads(self.case, self.switches, self._live)
+        was_black = self.status.blackout
         self.rebuild_network()
+        gone_dark = dark_loads(self.case, self.switches, self._live) & ~dark_before
+        self._blacked_out_mw += float(self._demands_mw()[gone_dark].sum())
         if self.status.blackout and not was_black:
             self._tell("grid", "blackout", "no load has a generator left to supply it")
         elif died := sorted(set(self._dead_buses()) - dead_before):
             self._tell("grid", "buses_dead", f"no generator reaches bus {listed(died)}")
-        self.advance(int(self.status.time_ns))
+        if self._unprotected:
+            self._unprotected.follow(self.case, self.switches, self.system)
+        self.advance(entry.time_ns)
+        self.on_switch(entry, rocof_hz_s)
+
+    def _mean_acceleration(self) -> float:
+        """Of the rotors, weighted by inertia, in pu a second."""
+        units = self.system.units
+        inertias = units["inertia_s"] * units["base_ratio"]
+        counted = units["online"] & np.isfinite(inertias)
+        accelerations = self.system.dx[2 : 2 + 2 * len(units) : 2]
+        return float(np.average(accelerations[counted], weights=inertias[counted])) if counted.any() else 0.0
 
     def rebuild_network(self) -> None:
-        case, system, status = self.case, self.system, self.status
-        nodes, branches = case.tables["nodes"], case.branches[self.closed]
-        units, loads = system.units, system.loads
-        online = units[units["online"]]
-        island_of = find_islands(len(nodes), branches)
-        self._live = np.isin(island_of, island_of[online["node"]])
-
-        own = loads[: len(case.loads)]
-        own["admittance"] = np.conj(self.load_powers) * self.connected / own["initial_voltage"] ** 2
-        loads["in_matrix"] = loads["admittance"]
-        loads["voltage"] *= self._live[loads["node"]]
-        shunts = nodes["shunt"].copy()
-        np.add.at(shunts, loads["node"], loads["admittance"])
-        np.add.at(shunts, online["node"], online["admittance"] * online["base_ratio"])
-        for bus, impedance_pu in self._faults.values():
-            shunts[case.bus_rows[bus]["node"]] += 1 / impedance_pu
-
-        powered = np.unique(island_of[online["node"]])
-        units["island"] = np.searchsorted(powered, island_of[units["node"]])
-        islands = np.zeros(len(powered), ISLAND)
-        load_nodes = loads["node"][loads["sheddable"]]
-        islands["judged"] = np.isin(powered, island_of[load_nodes]) if len(load_nodes) else True
-        status.running, status.blackout, status.switched = len(online) > 0, not islands["judged"].any(), True
-        status.intact = (
-            units["online"].all()
-            and self.closed.all()
-            and self.connected.min(initial=1) == 1
-            and not self._faults
-        )
-        self.system = system._replace(islands=islands, factors=factorise(shunts, branches, self._live))
+        self.system, self._live = connect(self.case, self.switches, self.system)

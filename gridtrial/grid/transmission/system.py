@@ -38,6 +38,20 @@ ISLAND = np.dtype(
     ],
     align=True,
 )
+WATCHED_BUS = np.dtype(
+    [
+        ("number", "i8"),
+        ("node", "u4"),
+        ("judged", "?"),  # whether it is in a judged island
+        ("low_pu", "f8"),
+        ("high_pu", "f8"),
+    ],
+    align=True,
+)
+# A bus that starts outside the voltage band may move this much further out.
+VOLTAGE_ALLOWANCE_PU = 0.05
+EDGE_PU = 1e-3
+FIRST_STAR_BUS = 1_000_001
 LIMITS = np.dtype([("low", "f8"), ("high", "f8")])
 STATUS = np.dtype(
     [
@@ -51,6 +65,9 @@ STATUS = np.dtype(
         ("in_band", "?"), ("band_margin_hz", "f8"), ("crossed_ns", "i8"), ("worst_hz", "f8"),
         ("lost_step", "?"), ("switched", "?"), ("intact", "?"),
         ("nadir_hz", "f8"), ("nadir_ns", "i8"), ("peak_hz", "f8"),
+        ("faulted", "?"), ("load_lost", "?"), ("lowest_pu", "f8"), ("highest_pu", "f8"),
+        ("voltage_left_ns", "i8"),  # since when a bus has been outside its band, or NEVER_NS
+        ("voltage_out", "?"),  # whether that has lasted too long to count as a dip
     ],
     align=True,
 )  # fmt: skip
@@ -69,6 +86,7 @@ class System(NamedTuple):
     units: Table
     models: Tables
     loads: Table
+    buses: Table
     islands: Table
     factors: Factors
     limits: Table
@@ -102,6 +120,10 @@ def build_system(case: Case, settings: Transmission, tie_bus: int | None) -> Sys
     )
     status.trip_delay_ns = ns(settings.protection.delay)
     status.next_trip_ns, status.in_band, status.band_margin_hz = NEVER_NS, True, math.inf
+    status.voltage_left_ns = NEVER_NS
+    buses = _watched_buses(case, settings.voltage_band)
+    status.lowest_pu = abs(voltages[buses["node"]]).min()
+    status.highest_pu = abs(voltages[buses["node"]]).max()
 
     # Feeders are one more load at their bus, after all the others.
     rows = np.concatenate([case.loads, case.loads[case.loads["bus"] == tie_bus]])
@@ -117,6 +139,7 @@ def build_system(case: Case, settings: Transmission, tie_bus: int | None) -> Sys
         units=case.tables["units"].astype(UNIT),
         models=tuple(case.tables[name] for name in MODELS),
         loads=loads,
+        buses=buses,
         islands=nothing,
         factors=Factors(nothing, nothing, nothing),
         limits=limits,
@@ -126,3 +149,19 @@ def build_system(case: Case, settings: Transmission, tie_bus: int | None) -> Sys
         voltages=voltages,
         work=np.zeros((3, len(voltages)), complex),
     )
+
+
+def _watched_buses(case: Case, band: tuple[float, float]) -> Table:
+    rows = case.buses
+    # The star point of a three-winding transformer is not a real bus. It has no base voltage of its own.
+    rows = rows[(rows["number"] < FIRST_STAR_BUS) | (rows["base_kv"] > 1)]
+    initial = abs(case.tables["nodes"]["voltage"][rows["node"]])
+    rows, initial = rows[initial > 0], initial[initial > 0]
+    low, high = band
+    buses = np.zeros(len(rows), WATCHED_BUS)
+    buses["number"] = rows["number"]
+    buses["node"] = rows["node"]
+    # A set point on the band's very edge, as optimal power flows give, is not clearly inside it.
+    buses["low_pu"] = np.where(initial < low + EDGE_PU, initial - VOLTAGE_ALLOWANCE_PU, low)
+    buses["high_pu"] = np.where(initial > high - EDGE_PU, initial + VOLTAGE_ALLOWANCE_PU, high)
+    return buses

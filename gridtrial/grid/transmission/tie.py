@@ -42,7 +42,7 @@ class Tie:
     @property
     def connected(self) -> float:
         """The share of the bus's load that has not been shed."""
-        return float(self._solver.connected[self._index])
+        return float(self._solver.switches.connected[self._index])
 
     def drawn_mva(self) -> complex:
         return self._drawn_pu(self._solver.system) * self._base_mva
@@ -62,7 +62,7 @@ class Tie:
     def _take_place(self, power_pu: complex) -> None:
         """The feeders replace as much of the bus's own load, so the power flow stands and nothing swings."""
         self._started = True
-        own = self._solver.load_powers
+        own = self._solver.switches.load_powers
         if power_pu.real > own[self._index].real:
             have_mw, need_mw = np.real([own[self._index], power_pu]) * self._base_mva
             raise SimulationError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gridtrial.results.headlines import MEANINGS, cautions, compared, headlines
+from gridtrial.results.headlines import cautions, compared, headlines
 from gridtrial.results.report import figure
 from gridtrial.results.report.detector_panels import detector_panels, map_panels
 from gridtrial.results.report.feeder_panels import curve_panels, feeder_panels
@@ -69,7 +69,7 @@ def write_report(run: Run) -> Path:
         "run.html",
         title=run.name,
         run=run,
-        meaning=MEANINGS.get(run.outcome or "", ""),
+        meaning=run.summary.get("reason", ""),
         headlines=headlines(run),
         cautions=cautions(run),
         figures={

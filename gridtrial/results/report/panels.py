@@ -36,6 +36,7 @@ def grid_panels(run: Run) -> Iterator[Panel]:
         "Voltage (pu)" if shown == names else f"Lowest {len(shown)} voltages (pu)",
         traces,
         {"hoverformat": ".3f"},
+        run.summary.get("voltage_band_pu"),
     )
 
 

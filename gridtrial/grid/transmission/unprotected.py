@@ -1,0 +1,68 @@
+"""Tells whether a machine that protection has tripped was pulling out of step.
+
+Its speed alone does not say: a machine can pass its limit and still fall back into step. So a copy of the
+grid goes on for a while with the machine still in, and is switched as the real one is.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gridtrial.core.clock import NEVER_NS, ns
+from gridtrial.grid.transmission import integrator
+from gridtrial.grid.transmission.case import Case
+from gridtrial.grid.transmission.switching import Switches, connect
+from gridtrial.grid.transmission.system import System
+
+FOLLOW_NS = ns(2)  # Longer than a first swing.
+CHANGING = ("status", "units", "loads", "buses", "islands", "x", "dx", "stages", "voltages", "work")
+
+
+class UnprotectedGrid:
+    def __init__(self, system: System, advance: Callable[[System, int], int]) -> None:
+        """Made just before protection trips a machine."""
+        self.over = False
+        self._advance = advance
+        self._system = system._replace(**{name: getattr(system, name).copy() for name in CHANGING})
+        self._system.units["trip_at_ns"] = NEVER_NS
+        self._status = self._system.status.view(np.recarray)[0]
+        self._status.trip_below_pu = -math.inf
+        self._status.trip_above_pu = math.inf
+        self._status.next_trip_ns = NEVER_NS
+        self._spared = np.zeros(len(system.units), bool)
+        self._until_ns = 0
+
+    @property
+    def time_ns(self) -> int:
+        return int(self._status.time_ns)
+
+    def spare(self, unit: int, now_ns: int) -> None:
+        self._spared[unit] = True
+        self._until_ns = now_ns + FOLLOW_NS
+
+    def follow(self, case: Case, switches: Switches, real: System) -> None:
+        """Takes over a switching action."""
+        self._system.units["online"] = real.units["online"] | self._spared
+        for key in ("admittance", "initial_voltage"):
+            self._system.loads[key] = real.loads[key]
+        self._system = connect(case, switches, self._system)[0]
+
+    def advance(self, until_ns: int) -> int | None:
+        """Returns the spared unit that has lost step on the way, if one has."""
+        until_ns = min(until_ns, self._until_ns)
+        reason = integrator.VERDICT_CHANGED
+        while reason == integrator.VERDICT_CHANGED and not self._status.lost_step:
+            reason = self._advance(self._system, until_ns)
+        self.over = reason != integrator.ARRIVED or until_ns == self._until_ns
+        return self._slipped() if self._status.lost_step else None
+
+    def _slipped(self) -> int | None:
+        system = self._system
+        units = system.units
+        swings = system.x[1 : 1 + 2 * len(units) : 2] - units["initial_angle"]
+        for unit in np.flatnonzero(self._spared):
+            others = units["online"] & (units["island"] == units["island"][unit])
+            if abs(swings[others] - swings[unit]).max() > math.pi:
+                return int(unit)
+        return None

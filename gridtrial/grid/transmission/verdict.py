@@ -1,0 +1,113 @@
+"""The verdict on a run: its outcome, the reason in words, and its turns in the timeline."""
+
+from typing import Any
+
+import numpy as np
+
+from gridtrial.core.clock import SECOND_NS
+from gridtrial.core.compiled import Row
+from gridtrial.core.errors import listed
+from gridtrial.core.timeline import Entry, Timeline
+from gridtrial.grid.transmission.integrator import RIDE_THROUGH_NS
+from gridtrial.grid.transmission.system import System
+
+PARTED = "rotor angles have parted by 180 degrees"
+
+
+class Verdict:
+    def __init__(self, status: Row, voltage_band: tuple[float, float], timeline: Timeline) -> None:
+        self._status = status
+        self._timeline = timeline
+        self._frequency_band = f"{status.band_low_hz:g} to {status.band_high_hz:g} Hz"
+        self._voltage_band = voltage_band
+        self._told_in_band = True
+        self._told_voltage_out = False
+        self._left: set[str] = set()  # The quantities that have been outside their bands.
+        self._lost_step = ""  # In words.
+
+    def tell_changes(self) -> None:
+        status = self._status
+        if status.in_band != self._told_in_band:
+            self._told_in_band = status.in_band
+            self._left.add("frequency")
+            kind, verb = ("band_regained", "returns to") if status.in_band else ("band_left", "leaves")
+            self._tell(status.crossed_ns, kind, f"frequency {verb} the band of {self._frequency_band}")
+        if status.voltage_out != self._told_voltage_out:
+            self._told_voltage_out = status.voltage_out
+            self._left.add("voltage")
+            if status.voltage_out:
+                detail = f"voltage leaves its band for more than {RIDE_THROUGH_NS / SECOND_NS:g} s"
+                self._tell(status.voltage_left_ns, "voltage_left", detail)
+            else:
+                self._tell(status.time_ns, "voltage_regained", "every bus voltage is back in its band")
+        if status.lost_step and not self._lost_step:
+            self._lost_step = f"Machines lost step at {status.time_ns / SECOND_NS:.2f} s."
+            self._tell(status.time_ns, "lost_step", f"machines lose step: {PARTED}")
+
+    def tripped_out_of_step(self, generator: str, time_ns: int) -> None:
+        self._status.lost_step = True
+        self._lost_step = f"Protection tripped generator {generator} as it pulled out of step."
+        detail = f"generator {generator} was pulling out of step: but for its protection, {PARTED} by now"
+        self._tell(time_ns, "lost_step", detail)
+
+    def summary(
+        self, system: System, dark_mw: float, dark_buses: list[int], faulted_buses: list[int]
+    ) -> dict[str, Any]:
+        status = self._status
+        buses = system.buses[system.buses["judged"]]
+        voltages = abs(system.voltages[buses["node"]])
+        unstable = [self._lost_step] if status.lost_step else []
+        if not status.in_band:
+            unstable.append(
+                f"The frequency ends at {status.worst_hz:.3f} Hz, outside {self._frequency_band}."
+            )
+        degraded = []
+        if dark_buses:
+            degraded.append(f"{dark_mw:.1f} MW of load has lost its supply, at bus {listed(dark_buses)}.")
+        if status.faulted:
+            degraded.append(f"The fault at bus {listed(faulted_buses)} is never cleared.")
+        degraded += self._voltage_words(buses, voltages)
+
+        if status.blackout:
+            outcome, reasons = "blackout", ["No load has a generator left to supply it.", self._lost_step]
+        elif unstable:
+            outcome, reasons = "unstable", unstable + degraded
+        elif degraded:
+            outcome, reasons = "degraded", degraded
+        elif self._left:
+            left = " and the ".join(sorted(self._left))
+            band = "its band" if len(self._left) == 1 else "their bands"
+            outcome, reasons = "recovered", [f"The {left} left {band}, and came back."]
+        else:
+            outcome, reasons = "stable", ["Frequency and voltage held, and no load lost its supply."]
+        return {
+            "outcome": outcome,
+            "reason": " ".join(filter(None, reasons)),
+            "frequency_nadir_hz": float(status.nadir_hz),
+            "frequency_nadir_at_s": int(status.nadir_ns) / SECOND_NS,
+            "frequency_peak_hz": float(status.peak_hz),
+            "frequency_final_hz": None if status.blackout else float(status.worst_hz),
+            "band_hz": [float(status.band_low_hz), float(status.band_high_hz)],
+            "bus_voltage_min_pu": float(voltages.min(initial=status.lowest_pu)),
+            "bus_voltage_max_pu": float(voltages.max(initial=status.highest_pu)),
+            "bus_voltage_final_min_pu": float(voltages.min()) if len(voltages) else None,
+            "bus_voltage_final_max_pu": float(voltages.max()) if len(voltages) else None,
+            "voltage_band_pu": list(self._voltage_band),
+            "lost_step": bool(status.lost_step),
+        }
+
+    def _voltage_words(self, buses: Any, voltages: Any) -> list[str]:
+        beyond = np.maximum(buses["low_pu"] - voltages, voltages - buses["high_pu"])
+        outside = int((beyond > 0).sum())
+        if not outside:
+            return []
+        worst = beyond.argmax()
+        bus = buses[worst]
+        words = (
+            f"Bus {bus['number']} ends at {voltages[worst]:.4f} pu, "
+            f"outside {bus['low_pu']:.4g} to {bus['high_pu']:.4g} pu."
+        )
+        return [words] if outside == 1 else [words, f"In all, {outside:,} buses end outside their band."]
+
+    def _tell(self, time_ns: int, kind: str, detail: str) -> None:
+        self._timeline.append(Entry(int(time_ns), "grid", kind, detail))

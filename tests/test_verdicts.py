@@ -1,0 +1,93 @@
+"""Outcomes judge frequency, voltage, supply and step alike, and the labels agree with them."""
+
+import pytest
+from conftest import DATA, grid, times
+
+VERDICTS = DATA / "faults" / "verdicts"
+FAULT = {"at": 1, "do": "fault", "bus": 5}
+
+
+def test_a_collapsed_voltage_is_degraded_from_the_row_in_which_it_left_its_band(run):
+    result = run(VERDICTS / "voltage_collapse.yaml", {"duration": 12})
+    voltages = result.transmission.filter(like="v_bus")
+    summary = result.summary
+    assert result.outcome == "degraded"
+    assert summary["bus_voltage_final_min_pu"] == pytest.approx(voltages.iloc[-1].min())
+    assert summary["bus_voltage_final_min_pu"] == pytest.approx(0.63, abs=0.01)
+    assert summary["bus_voltage_min_pu"] == pytest.approx(voltages.min(axis=None), abs=0.01)
+    assert summary["bus_voltage_max_pu"] == pytest.approx(voltages.max(axis=None), abs=0.01)
+    assert "pu, outside 0.9 to 1.1 pu" in summary["reason"]
+    inside = voltages.min(axis=1)[:-1] >= 0.9
+    assert result.dataset.label_stable.equals(inside)
+    assert result.dataset.label_phase.eq("impact").equals(~inside)
+
+
+def test_load_that_goes_dark_is_degraded(run):
+    result = run(VERDICTS / "dark_bus.yaml")
+    assert result.outcome == "degraded"
+    assert result.summary["reason"] == "125.0 MW of load has lost its supply, at bus 5."
+    assert result.dataset.label_stable.equals(result.dataset.time_s <= 1)
+
+
+def test_a_bus_that_dies_after_all_its_load_was_shed_has_lost_nothing(run):
+    sheds = {f"events.s{n}": {"at": 0.5, "do": "shed_load", "bus": 5, "fraction": "1/3"} for n in range(3)}
+    result = run(VERDICTS / "dark_bus.yaml", sheds)
+    assert result.summary["dead_buses"] == [5]
+    assert result.outcome == "recovered"
+
+
+@pytest.mark.parametrize("x_pu", [0.2, 20])
+@pytest.mark.parametrize("duration", [1.5, 12])
+def test_a_fault_that_is_never_cleared_is_no_success(run, x_pu, duration):
+    result = run(grid({"fault": FAULT | {"x_pu": x_pu}}, duration, band=[55, 65], protection=False))
+    assert result.outcome == "degraded"
+    assert "The fault at bus 5 is never cleared." in result.summary["reason"]
+    assert result.dataset.label_stable.equals(result.dataset.time_s <= 1)
+
+
+@pytest.mark.parametrize(("lasts", "outcome"), [(1.5, "stable"), (3, "recovered")])
+def test_a_dip_counts_only_if_it_lasts_over_two_seconds(run, lasts, outcome):
+    # It straddles the 300th row, at which rows are written out.
+    dip = FAULT | {"at": 9, "lasts": lasts, "x_pu": 0.5}
+    result = run(grid({"dip": dip}, 20, band=[55, 65]))
+    unstable = result.dataset.time_s[~result.dataset.label_stable]
+    assert result.summary["bus_voltage_min_pu"] < 0.9
+    assert result.outcome == outcome
+    assert len(unstable) == pytest.approx(0 if outcome == "stable" else 30 * lasts, abs=10)
+    assert times(result, "voltage_left") == ([] if outcome == "stable" else [9])
+
+
+def test_a_bus_that_starts_outside_the_band_is_judged_from_where_it_started(run):
+    narrow = {"voltage_band": [0.9, 1.03]}  # Bus 1 is held at 1.04 pu.
+    assert run(grid(duration=3, **narrow)).outcome == "stable"
+    narrow = {"voltage_band": [1.0, 1.1], "band": [55, 65]}  # Bus 5 starts at 0.996 pu.
+    opened = {"open": {"at": 1, "do": "trip_line", "buses": [4, 5]}}
+    assert "Bus 5 ends at" in run(grid(opened, 20, **narrow)).summary["reason"]
+
+
+@pytest.mark.parametrize("cycles", [4, 7, 8, 14, 16, 20, 24, 30])
+def test_protection_does_not_hide_a_loss_of_step(run, cycles):
+    changes = {"events.fault.lasts": cycles / 60, "events.clear.delay": cycles / 60}
+    protected = run(VERDICTS / "lost_step.yaml", changes)
+    bare = run(VERDICTS / "lost_step.yaml", changes | {"transmission.protection": False})
+    assert protected.summary["lost_step"] == bare.summary["lost_step"] == (cycles >= 8)
+    assert times(protected, "lost_step") == pytest.approx(times(bare, "lost_step"), abs=0.01)
+    assert (protected.outcome in ("unstable", "blackout")) == (cycles >= 8)
+
+
+def test_a_machine_that_trips_in_step_has_not_lost_it(run):
+    tight = {"protection": {"over": 60.3, "delay": 0}}
+    result = run(grid({"fault": FAULT | {"bus": 9, "lasts": 0.05}}, 4, **tight))
+    assert times(result, "generator_tripped")
+    assert not result.summary["lost_step"]
+    assert not run(grid({"trip": {"at": 1, "do": "trip_generator", "bus": 1}}, 7)).summary["lost_step"]
+
+
+def test_shed_mw_is_what_the_load_fell_by_when_feeders_export(run):
+    changes = {"duration": 1.2, "events.cloud": {"at": 0.2, "do": "cloud_cover", "share": 1}}
+    changes |= {"transmission.loads.p": {"power": 1}}
+    result = run(VERDICTS / "shed_with_pv.yaml", changes)
+    before, after = result.transmission.iloc[[29, -1]].itertuples()
+    assert after.feeder_mw == 0
+    assert result.summary["shed_mw"] > 130  # The 100 MW, and what PV no longer covers.
+    assert result.summary["shed_mw"] == pytest.approx(before.load_mw - after.load_mw, rel=1e-3)
