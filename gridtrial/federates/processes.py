@@ -27,6 +27,8 @@ from gridtrial.scenarios.loading import Checked
 from gridtrial.scenarios.openings import LOOPBACK
 
 CORE_TYPE = "zmq_ss"  # ZeroMQ on a single port.
+# A core cannot answer pings while its federate computes, and HELICS would give it up. The watchdog judges.
+PATIENT = "--slow_responding"
 PORT_ATTEMPTS = 5
 EXIT_WAIT_S = 2 * CLOSE_WAIT_S + 0.5
 SILENCE_S = 0.4  # Several reports in a row have not come.
@@ -51,6 +53,7 @@ class Processes:
         port = self._start_broker(address, f"--local_interface={address} {keyed} --federates={count}")
         own = LOOPBACK if address == "0.0.0.0" else address
         options = f"--local_interface={own} {keyed} --federates=1 --broker_address={own} --brokerport={port}"
+        options += f" {PATIENT}"
         for name in self._names:
             self._children.append(
                 _Child(name, self._folder, json.dumps([options, self._consent]), self.changed)
@@ -83,7 +86,7 @@ class Processes:
                 ) from None
             with suppress(SimulationError):
                 self._broker = Broker(
-                    CORE_TYPE, f"gridtrial-{port}", f"{options} --port={port} --networktimeout=1s"
+                    CORE_TYPE, f"gridtrial-{port}", f"{options} --port={port} --networktimeout=1s {PATIENT}"
                 )
                 return port
         raise SimulationError(f"the HELICS broker found no free port on {address}")
