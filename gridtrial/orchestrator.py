@@ -14,7 +14,7 @@ from gridtrial.federates.in_process import InProcess
 from gridtrial.federates.lockstep import describe
 from gridtrial.federates.watchdog import Federation, raise_failure, watch
 from gridtrial.grid.feeder.environment import safe_in_threads
-from gridtrial.results.folder import LIVE, PCAP, RunFolder
+from gridtrial.results.folder import LIVE, PCAP, ClaimedFolder, RunFolder
 from gridtrial.results.report.page import write_report
 from gridtrial.results.run import Run
 from gridtrial.scenarios.counterfactual import without_responses
@@ -31,10 +31,11 @@ def execute(
     tables: bool = True,
     report: bool = True,
     on_live: Callable[[dict[str, Any]], None] = lambda served: None,
+    scratch: bool = False,
 ) -> Run:
     """`on_progress` gets the simulated time. A run that does not complete still leaves a sealed folder.
 
-    A caller that throws the folder away can do without its `tables` and its `report`.
+    A caller that gives a temporary folder of its own says so with `scratch`, and may do without `tables`.
     """
     scenario = checked.scenario
     # The results are the same either way.
@@ -42,7 +43,7 @@ def execute(
     scenario_yaml, inputs = resolved(checked)  # Read first: they may lie in the folder that is overwritten.
     optional = {REPORT: report, PCAP: scenario.record.pcap is not None, LIVE: checked.consent.live}
     names = [*inputs, *(name for name, wanted in optional.items() if wanted)]
-    folder = RunFolder.claim(out, checked.name, overwrite, names)
+    folder = RunFolder(out) if scratch and out else ClaimedFolder.claim(out, checked.name, overwrite, names)
     summary: dict[str, Any] = {}
     status, cause, failure = "complete", None, None
     try:
@@ -98,7 +99,14 @@ def _summary_of(checked: Checked, processes: bool, on_progress: Callable[[float]
     with TemporaryDirectory(prefix="gridtrial-") as scratch:
         try:
             return execute(
-                checked, Path(scratch), False, processes, on_progress, tables=False, report=False
+                checked,
+                Path(scratch),
+                False,
+                processes,
+                on_progress,
+                tables=False,
+                report=False,
+                scratch=True,
             ).summary
         except RunError as error:
             raise SimulationError(f"in its repeat without the responses to alarms, {error.cause}") from None

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import DATA, grid
@@ -14,7 +15,8 @@ import gridtrial
 from gridtrial.core.files import replacing
 from gridtrial.core.outputs import Kind, claim
 from gridtrial.core.record import RECORD
-from gridtrial.results.folder import RunFolder
+from gridtrial.reproductions import folder as reproductions
+from gridtrial.results.folder import ClaimedFolder
 from gridtrial.studies.folder import StudyFolder
 from gridtrial.studies.loading import load_study
 from gridtrial.studies.study import Entry
@@ -57,7 +59,7 @@ def killed_run(folder):
             self._lock.release()
             raise SystemExit
 
-        patch.setattr(RunFolder, "seal", die)
+        patch.setattr(ClaimedFolder, "seal", die)
         run_into(folder)
 
 
@@ -122,6 +124,12 @@ def test_a_run_is_refused_if_a_users_file_has_a_name_that_it_needs(written, name
     folder = written("run", run_into)
     plant(folder, name)
     assert_refused_and_untouched(folder, lambda out: run_into(out, report=True), name)
+
+
+def test_a_feeders_tables_of_format_1_are_known_as_ours(tmp_path):
+    folder = shutil.copytree(DATA / "feeder-run-format-1", tmp_path / "out")
+    run_into(folder)
+    assert contents(folder).keys() == contents(run_into(tmp_path / "fresh").folder).keys()
 
 
 def test_a_table_that_a_user_saved_over_ours_is_theirs(written):
@@ -217,6 +225,70 @@ def test_an_import_replaces_its_own_tables_and_no_other(written, capture):
     import_into(folder)
     plant(folder, "messages.parquet")
     assert_refused_and_untouched(folder, import_into, "messages.parquet")
+
+
+def readings(seed=0):
+    """Four short runs in which a reading jumps under attack."""
+    attack = np.arange(80) % 20 >= 10
+    values = np.random.default_rng(seed).normal(size=(2, 80)) + 3 * attack
+    times = {"run": np.arange(80) // 20, "time_s": np.arange(80) % 20}
+    return pd.DataFrame(times | {"phys_a": values[0], "cyber_b": values[1], "label_attack": attack})
+
+
+def train_into(folder, search=1):
+    clients = {"one": ["phys_a"], "other": ["cyber_b"]}
+    return gridtrial.train(readings(), out=folder, clients=clients, epochs=1, search=search, overwrite=True)
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_training_removes_its_old_search_and_nothing_that_was_added(tmp_path, recorded):
+    train_into(tmp_path)
+    if not recorded:
+        (tmp_path / RECORD).unlink()
+    mine = {"search/notes.txt", "search/trial-1/plot.png", "search.csv"}
+    plant(tmp_path, *mine)
+    assert_refused_and_untouched(tmp_path, train_into, "search.csv")
+    train_into(tmp_path, search=0)
+    assert contents(tmp_path).keys() == mine | {RECORD, "model.json", "model.safetensors"}
+    plant(tmp_path, "model.safetensors")
+    assert_refused_and_untouched(tmp_path, lambda out: train_into(out, search=0), "model.safetensors")
+
+
+@pytest.mark.parametrize("verb", ["evaluate", "embed"])
+def test_scores_replace_their_own_and_no_other_page_or_table(tmp_path, verb):
+    model = train_into(tmp_path / "model", search=0) if verb == "evaluate" else None
+
+    def command(folder):
+        if model:
+            gridtrial.evaluate(model, readings(seed=1), attacks="dos", out=folder, overwrite=True)
+        else:
+            gridtrial.embed(readings(), out=folder, overwrite=True)
+
+    command(tmp_path / "out")
+    (tmp_path / "out" / RECORD).unlink()
+    command(tmp_path / "out")
+    plant(tmp_path / "out", "report.html")
+    assert_refused_and_untouched(tmp_path / "out", command, "report.html")
+    plant(tmp_path / "theirs", "scores.csv", "embedding.parquet")
+    with pytest.raises(gridtrial.InputError, match="has other files in it"):
+        command(tmp_path / "theirs")
+
+
+@pytest.mark.parametrize("name", ["report.html", "scores.csv", "runs/reserve/summary.json"])
+def test_a_reproduction_is_refused_before_its_first_run(tmp_path, name):
+    reproductions.claim(tmp_path, overwrite=False)
+    run_into(tmp_path / "runs" / "reserve")
+    plant(tmp_path, name)
+    assert_refused_and_untouched(
+        tmp_path, lambda out: gridtrial.reproduce("tsne", out=out, overwrite=True), name
+    )
+
+
+def test_init_does_not_write_through_a_link(tmp_path):
+    (tmp_path / "mine.yaml").symlink_to(tmp_path / "elsewhere.yaml")
+    with pytest.raises(gridtrial.InputError, match="already exists"):
+        gridtrial.init(tmp_path / "mine")
+    assert not (tmp_path / "elsewhere.yaml").exists()
 
 
 def test_report_replaces_only_pages_that_are_as_it_wrote_them(tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 from rich.text import Text
 
 from gridtrial.console.terminal import open_console, short, show_figures, show_table
-from gridtrial.results.headlines import MEANINGS, cautions, compared, headlines
+from gridtrial.results.headlines import cautions, compared, headlines
 from gridtrial.results.run import Run
 from gridtrial.studies.study import Study
 from gridtrial.studies.words import boundary_words, combination, tallies
@@ -19,7 +19,7 @@ def show_run(run: Run) -> None:
     console, figures = open_console(), headlines(run)
     outcome = figures.pop("Outcome")
     style = f"bold {STYLES.get(outcome, 'red' if run.outcome else '')}"
-    meaning = f". {MEANINGS.get(outcome, '')}".rstrip()
+    meaning = f". {run.summary.get('reason') or ''}".rstrip()
     console.print(Text.assemble(f"{run.name}, seed {run.manifest['seed']}: ", (outcome, style), meaning))
     show_figures({**figures, "Results": run.folder, "Report": run.report if run.report.exists() else "-"})
     for caution in cautions(run):

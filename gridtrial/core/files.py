@@ -1,10 +1,9 @@
 """Reading users' files and replacing our own."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 from uuid import uuid4
 
@@ -56,19 +55,3 @@ def drafting(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, indent=2, allow_nan=False, default=str) + "\n", encoding="utf-8")
-
-
-def claim_folder(path: Path, signs: Sequence[str], holding: str, overwrite: bool) -> None:
-    """Makes sure that results can go there. One of the files in `signs` shows that it has such results."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        if any((path / sign).exists() for sign in signs):
-            if not overwrite:
-                raise InputError(
-                    f"{path} already holds {holding}: choose another folder, or pass --overwrite"
-                )
-        elif any(path.iterdir()):
-            raise InputError(f"{path} has other files in it: choose an empty or a new folder")
-        TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written to: {error.strerror}") from None

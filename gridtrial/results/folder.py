@@ -41,6 +41,14 @@ LOCK = f"{PARTIAL}/lock"
 TABLE_FILES = tuple(f"{table}.parquet" for table in ("events", *TABLES))
 # A reader takes whatever has one of these names for the run's, so they must be free in every run.
 ALWAYS = (MANIFEST, SUMMARY, SCENARIO, *TABLE_FILES)
+OWN_COLUMNS = {
+    "events.parquet": ("source", "kind", "detail"),
+    "dataset.parquet": ("label_stable", "label_attack"),
+    "packets.parquet": ("tap", "stands_for"),
+    "flows.parquet": ("tap", "mean_gap_s"),
+    "truth/transmission.parquet": ("f_coi_hz",),
+    "truth/feeder.parquet": ("source_kw",),
+}
 ARROW_STREAM = b"\xff\xff\xff\xff"
 BARE_PCAPNG = b"\n\r\r\n\x1c\0\0\0"  # Capture tools name themselves here, which makes the block longer.
 HEADLINES = ("outcome", "frequency_nadir_hz", "frequency_final_hz", "shed_mw", "shed_delay_s")
@@ -62,7 +70,7 @@ def run_files(folder: Path) -> Iterator[str]:
             yield name
     if json_with(folder / SUMMARY, "status", "outcome", "shed_mw"):
         yield SUMMARY
-    tables = [name for name in TABLE_FILES if is_table(folder / name, "time_s")]
+    tables = [name for name in TABLE_FILES if is_table(folder / name, "time_s", *OWN_COLUMNS.get(name, ()))]
     yield from tables
     spools = [name for name in SPOOLS.values() if _is_stream(folder / name, ARROW_STREAM)]
     if "wall_s" not in manifest:
@@ -83,15 +91,51 @@ RUN = Kind("a run", (*ALWAYS, REPORT), run_files)
 
 
 class RunFolder:
-    """Holds the folder's lock from `claim` to `seal`."""
+    """A new, empty folder that nobody else knows of, so that it needs no lock and no record."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest: dict[str, Any] = {}
+        self._started: float | None = None
+
+    def begin(self, scenario_yaml: str, inputs: dict[str, bytes], **about: Any) -> None:
+        self._started = time.monotonic()
+        files = {SCENARIO: scenario_yaml.encode()} | inputs
+        self.manifest = {
+            "format_version": FORMAT_VERSION,
+            # True until it is rewritten, so that a run that is killed never passes for complete.
+            "status": "interrupted",
+            "cause": "the run was killed, or is still going",
+            **about,
+            "started": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": versions(),
+            "input_sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        }
+        self._write_first(files)
+
+    def _write_first(self, files: dict[str, bytes]) -> None:
+        write_json(self.path / MANIFEST, self.manifest)
+        for name, content in files.items():
+            with replacing(self.path / name) as draft:
+                draft.write_bytes(content)
+
+    def seal(self, status: str, cause: str | None, summary: dict[str, Any], tables: bool = True) -> None:
+        """If this fails, the spooled rows stay, and `recover` can try again."""
+        if tables:
+            write_tables(self.path)
+        write_json(self.path / SUMMARY, dict.fromkeys(HEADLINES) | {"status": status} | summary)
+        wall_s = None if self._started is None else round(time.monotonic() - self._started, 3)
+        write_json(self.path / MANIFEST, self.manifest | {"status": status, "cause": cause, "wall_s": wall_s})
+
+
+class ClaimedFolder(RunFolder):
+    """A folder that the user keeps. It holds the folder's lock from `claim` to `seal`."""
 
     def __init__(self, output: Output, names: Collection[str]) -> None:
         """Refuses the folder if someone else's file has one of these names, or one that every run needs."""
-        self.path = output.path
-        self.manifest: dict[str, Any] = {}
+        super().__init__(output.path)
         self._output = output
         self._captures = PCAP in names
-        self._started: float | None = None
         self._lock = output.lock(LOCK)
         try:
             output.require_room_for([*ALWAYS, *SPOOLS.values(), *names])
@@ -100,7 +144,7 @@ class RunFolder:
             raise
 
     @classmethod
-    def claim(cls, out: Path | None, name: str, overwrite: bool, names: Collection[str]) -> "RunFolder":
+    def claim(cls, out: Path | None, name: str, overwrite: bool, names: Collection[str]) -> "ClaimedFolder":
         """Without `out`, the folder is the first of runs/NAME, runs/NAME-2 and so on that is free.
 
         `names` are the files that this run will write besides those of every run.
@@ -118,38 +162,16 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"{path}: cannot be used as a run folder: {error.strerror}") from None
 
-    def begin(self, scenario_yaml: str, inputs: dict[str, bytes], **about: Any) -> None:
-        self._started = time.monotonic()
-        files = {SCENARIO: scenario_yaml.encode()} | inputs
-        self.manifest = {
-            "format_version": FORMAT_VERSION,
-            # True until it is rewritten, so that a run that is killed never passes for complete.
-            "status": "interrupted",
-            "cause": "the run was killed, or is still going",
-            **about,
-            "started": datetime.now(UTC).isoformat(timespec="seconds"),
-            "versions": versions(),
-            "input_sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
-        }
+    def _write_first(self, files: dict[str, bytes]) -> None:
         self._output.clear()
-        write_json(self.path / MANIFEST, self.manifest)
+        super()._write_first(files)
         self._output.expect(SPOOLS.values())
         if self._captures:
             self._output.expect([PCAP])
-        for name, content in files.items():
-            with replacing(self.path / name) as draft:
-                draft.write_bytes(content)
 
     def seal(self, status: str, cause: str | None, summary: dict[str, Any], tables: bool = True) -> None:
-        """If this fails, the spooled rows stay, and `recover` can try again."""
         try:
-            if tables:
-                write_tables(self.path)
-            write_json(self.path / SUMMARY, dict.fromkeys(HEADLINES) | {"status": status} | summary)
-            wall_s = None if self._started is None else round(time.monotonic() - self._started, 3)
-            write_json(
-                self.path / MANIFEST, self.manifest | {"status": status, "cause": cause, "wall_s": wall_s}
-            )
+            super().seal(status, cause, summary, tables)
             if self._captures:
                 self._output.settle(PCAP)
             self._output.remove(SPOOLS.values())
@@ -169,7 +191,7 @@ def recover(run: Run) -> None:
         return
     output = Output(run.folder, RUN)
     try:
-        folder = RunFolder(output, [PCAP] if output.owns(PCAP) else [])
+        folder = ClaimedFolder(output, [PCAP] if output.owns(PCAP) else [])
     except Timeout:
         raise InputError(f"the run in {run.folder} is still going: wait for it to end") from None
     output.begin()

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from gridtrial.core.cache import source_digest
 from gridtrial.core.errors import InputError, RunError
 from gridtrial.core.files import replacing
-from gridtrial.core.record import RECORD
 from gridtrial.orchestrator import execute
+from gridtrial.results.spool import PARTIAL
 from gridtrial.scenarios.loading import Consent, check_tree
 from gridtrial.scenarios.tree import from_python
 
@@ -54,13 +54,16 @@ def run_one(
         out = Path(scratch)
         try:
             checked = check_tree(name, from_python(json.loads(scenario), "scenario", home), [], consent)
-            run = execute(checked, out, tables=keep != "summary", report=keep == "all")
+            run = execute(checked, out, tables=keep != "summary", report=keep == "all", scratch=True)
         except (InputError, RunError) as error:
             cause = error.cause if isinstance(error, RunError) else str(error)
             return Result(cause.replace(f"{home}{os.sep}", ""), {}, {})
-        paths = [] if keep == "summary" else [path for path in out.rglob("*") if path.is_file()]
-        paths = [path for path in paths if path.name != RECORD]  # The study has one record for all its runs.
-        kept = [path for path in paths if keep != "dataset" or path.parent.name != "truth"]
-        return Result(
-            None, run.summary, {path.relative_to(out).as_posix(): path.read_bytes() for path in kept}
-        )
+        return Result(None, run.summary, _kept(out, keep))
+
+
+def _kept(folder: Path, keep: str) -> dict[str, bytes]:
+    if keep == "summary":
+        return {}
+    left_out = (PARTIAL, "truth") if keep == "dataset" else (PARTIAL,)
+    names = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    return {name.as_posix(): (folder / name).read_bytes() for name in names if name.parts[0] not in left_out}
