@@ -1,14 +1,14 @@
 """Users' .dss files: as Windows leaves them, and as an attacker would write them."""
 
 import shutil
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 from conftest import feeder, problems
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridtrial.grid.feeder.dss_syntax import lines, split
+from gridtrial.grid.feeder.dss_syntax import lines, places_to_try, split
 
 HEAD = "new circuit.c basekv=12.47 bus1=a r1=0 x1=1e-4 r0=0 x0=1e-4\n"
 HEAD += "new line.l bus1=a bus2=b r1=1 x1=0 r0=1 x0=0 c1=0 c0=0\n"
@@ -35,7 +35,7 @@ def test_a_circuit_from_windows_runs_unedited_and_reruns_from_its_folder(run, ci
     loads = (
         "\ufeffvar @size=500\r\nNew LoadShape.day npts=2 interval=12 mult=(file=Day.CSV)  // a remark\r\n"
         "New object=Load.one 3 b 12.47, kW = @size daily=day\r\n~ mod=2 ! abbreviated\r\n"
-        "Load.one.kw=(500 2 *) kvar=0\r\n\x1a"
+        "Load.one.kw=(500 2 *) kvar=0\0\r\n\x1a"
     )
     where = Path.cwd()
     result = run(circuit(body, **{"parts/Loads.dss": loads, "parts/day.csv": "\ufeff0.5\r\n1\r\n\x1a"}))
@@ -43,6 +43,28 @@ def test_a_circuit_from_windows_runs_unedited_and_reruns_from_its_folder(run, ci
     assert result.summary["skipped_commands"] == ["buscoords", "show"] and Path.cwd() == where
     shutil.rmtree(tmp_path / "my feeder")
     assert run(result.folder).feeder.equals(result.feeder)
+
+
+@pytest.mark.parametrize(
+    ("folder", "written", "expected"),
+    [
+        ("D:/here", r"C:\Models\a.dss", ["C:/Models/a.dss", "D:/here/Models/a.dss", "D:/here/a.dss"]),
+        ("D:/here", "c:/a.dss", ["c:/a.dss", "D:/here/a.dss"]),
+        ("D:/here", r"\Models\a.dss", ["D:/Models/a.dss", "D:/here/Models/a.dss", "D:/here/a.dss"]),
+        ("D:/here", r"..\parts\a.dss", ["D:/here/../parts/a.dss"]),
+        ("D:/here", r"\\server\share\a.dss", ["D:/here/a.dss"]),
+        (
+            "//server/share/here",
+            r"\\server\share\a.dss",
+            ["//server/share/a.dss", "//server/share/here/a.dss"],
+        ),
+        ("/here", r"C:\Models\a.dss", ["/here/Models/a.dss", "/here/a.dss"]),
+        ("/here", "/models/a.dss", ["/models/a.dss", "/here/models/a.dss", "/here/a.dss"]),
+    ],
+)
+def test_an_absolute_path_is_tried_as_it_stands_and_then_from_the_masters_folder(folder, written, expected):
+    folder = PurePosixPath(folder) if folder == "/here" else PureWindowsPath(folder)
+    assert [start.joinpath(*parts).as_posix() for start, parts in places_to_try(folder, written)] == expected
 
 
 def test_an_edit_to_an_included_file_is_noticed(run, circuit):
@@ -93,6 +115,7 @@ dump
         (LOAD.replace("bus1=b", "bus1=bb"), "load one is on bb.1, bb.2, bb.3, which no line reaches"),
         ("set loadm=admittance\n", "loadmodel=admittance is not supported"),
         ("new loadshape.s npts=9 dblfile=Master.dss\n", "is not named as a data file"),
+        pytest.param((LOAD * 4).encode("utf-16-le").decode(), "is not plain text", id="utf-16"),
         ("reduce\n", "the command 'reduce' is not supported"),
         ("new line.m bus1=b bus2=c phases=2000000000\n", "OpenDSS"),
     ],
@@ -104,6 +127,12 @@ def test_a_bad_circuit_is_refused_with_the_place(circuit, body, expected):
 def test_a_circuit_without_base_voltages_is_refused(tmp_path):
     (tmp_path / "bare.dss").write_text(HEAD + LOAD)
     assert "has no base voltage" in problems(feeder(circuit=tmp_path / "bare.dss"))
+
+
+def test_bases_that_are_listed_but_never_applied_are_applied(run, tmp_path):
+    (tmp_path / "saved.dss").write_text(HEAD + LOAD + "Set Voltagebases=(12.47, )\n")
+    table = run(feeder(circuit=tmp_path / "saved.dss", duration=1), report=False).feeder
+    assert table.v_a_1_pu[0] == pytest.approx(1)
 
 
 @given(st.text("ab =,!/\"'()[]{}@.\t", max_size=30))

@@ -9,6 +9,12 @@ from gridtrial.grid.feeder.circuit import BUNDLED
 
 TRIP = {"trip": {"at": 1, "do": "trip_generator", "bus": 1}}
 SHORT = {"duration": 8, "events.trip.at": 2}
+OWN_DER = """
+new pvsystem.p bus1=680 kv=4.16 kva=500 pmpp=500 vmaxpu=1.2
+new generator.g bus1=633 kv=4.16 kw=300 vmaxpu=1.2
+new loadshape.low npts=2 interval=12 mult=(0.9 0.9)
+vsource.source.daily=low
+"""
 
 
 def coupled(events=None, duration=4, coupling=(), **settings):
@@ -66,11 +72,20 @@ def test_a_shed_at_the_bus_sheds_feeder_load_without_waiting_for_the_next_solve(
     assert (drawn[31:60] / drawn[30]).between(0.72, 0.78).all()
 
 
+@pytest.fixture(scope="module")
+def with_der(tmp_path_factory):
+    path = tmp_path_factory.mktemp("circuit") / "der.dss"
+    path.write_text((BUNDLED / "ieee13.dss").read_text() + OWN_DER)
+    return path
+
+
+def test_the_source_takes_the_buss_voltage_and_not_its_own_shapes(run, with_der):
+    result = run(coupled(duration=0.1, circuit=with_der), report=False)
+    assert result.feeder.v_650_1_pu[0] == pytest.approx(result.transmission.v_bus8_pu[0], abs=1e-4)
+
+
 @pytest.mark.parametrize("fraction", [0.4, 1])
-def test_a_shed_takes_the_copies_pv_batteries_and_generators_off_too(run, tmp_path, fraction):
-    path = tmp_path / "own.dss"
-    own = "new pvsystem.p bus1=680 kv=4.16 kva=500 pmpp=500\nnew generator.g bus1=633 kv=4.16 kw=300\n"
-    path.write_text((BUNDLED / "ieee13.dss").read_text() + own)
+def test_a_shed_takes_the_copies_pv_batteries_and_generators_off_too(run, with_der, fraction):
     events = {
         "out": {"at": 0, "do": "set_bess", "bess": "b", "power": 100},
         "shed": {"at": 0.5, "do": "shed_load", "bus": 8, "fraction": fraction},
@@ -79,14 +94,21 @@ def test_a_shed_takes_the_copies_pv_batteries_and_generators_off_too(run, tmp_pa
         "pv": {"big": {"bus": 671, "power": "2 MW"}},
         "bess": {"b": {"bus": 675, "power": 100, "energy": 999, "ramp_time": 0.01}},
     }
-    result = run(coupled(events, 1, circuit=path, start="2024-07-01 12:00", **plants), report=False)
+    result = run(coupled(events, 1, circuit=with_der, start="2024-07-01 12:00", **plants), report=False)
     above, below = result.transmission, result.feeder
     left = 1 - fraction
     # The copies that are left draw a little more, because the shed raises their voltage.
     assert above.feeder_mw[29] == pytest.approx(left * above.feeder_mw[10], rel=0.1, abs=1e-9)
     assert above.feeder_mw[29] == pytest.approx(0.020 * below.source_kw[29], rel=1e-4, abs=1e-9)
-    for column in ("pv_big_kw", "bess_b_kw", "demand_kw", "connected"):
-        assert below[column][29] == pytest.approx(left * below[column][10])
+    for column in (
+        "pv_big_kw",
+        "bess_b_kw",
+        "circuit_pv_kw",
+        "circuit_generator_kw",
+        "demand_kw",
+        "connected",
+    ):
+        assert below[column][29] == pytest.approx(left * below[column][10], rel=1e-3)
     assert (below.v_671_1_pu[29] > 0.9) == (left > 0)
 
 

@@ -112,8 +112,8 @@ def test_any_orders_keep_a_battery_within_its_limits_and_its_books(orders):
 def test_a_regulator_waits_out_its_delay_and_can_be_held_or_switched_off(run):
     step = {"drop": {"at": 10, "do": "load_step", "factor": 0.4}}
     table = run(feeder(step, 90, period=1)).feeder
-    # The step shows in the solve at 11 s, and OpenDSS's default delay is 15 s.
-    assert table.time_s[table.tap_reg1 != table.tap_reg1[0]].min() == pytest.approx(26, abs=1)
+    # OpenDSS's default delay is 15 s.
+    assert table.time_s[table.tap_reg1 != table.tap_reg1[0]].min() == 25
     assert table.tap_reg1.iloc[-1] < table.tap_reg1[0] - 2
     assert run(feeder(step, 120)).feeder.tap_reg1[1] == pytest.approx(table.tap_reg1.iloc[-1], abs=1)
     assert set(run(feeder(step, 120, controls=False)).feeder.tap_reg1) == {0}

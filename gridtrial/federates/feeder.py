@@ -22,9 +22,7 @@ class FeederFederate:
         self._per_solve = self._steps.per(period_s)
         self._per_row = math.lcm(self._per_solve, self._steps.per_row)
         self._timeline = TimelineSpool(folder, "feeder")
-        self._model = FeederModel(
-            settings, checked.feeder, float(period_s), scenario.seed, self._timeline.entries
-        )
+        self._model = FeederModel(settings, checked.feeder, period_s, scenario.seed, self._timeline.entries)
         self._batteries = list(self._model.batteries.values())
         self._metering = FeederMetering(self._model, settings, checked.feeder)
         self._truth = RowSpool(folder, "truth/feeder", self._metering.truth_columns, self._timeline.flush)
@@ -41,13 +39,14 @@ class FeederFederate:
     def turn(self, step: int, inbox: Mail) -> Mail:
         steps, model = self._steps, self._model
         self._obey(inbox.get(CYBER, b""))
-        shed = GRID in inbox and self._take_supply(step, *DOWN.unpack(inbox[GRID]))
         instant_ns = steps.time_ns(step)
+        self._solve_before(min(instant_ns, steps.end_ns))
+        shed = GRID in inbox and self._take_supply(step, *DOWN.unpack(inbox[GRID]))
         due = step % self._per_solve == 0 and instant_ns <= steps.end_ns
         if step == 0:
             model.settle(self._laws)
         if due or shed:
-            self._metering.update(model.solve(instant_ns) or step == 0 or shed)
+            self._metering.update(model.solve(instant_ns) or step == 0)
             if step % self._per_row == 0:
                 self._metering.write_truth(self._truth.next_row())
         if step == steps.count:
@@ -71,17 +70,24 @@ class FeederFederate:
         self._truth.close()
         self._model.close()
 
+    def _solve_before(self, time_ns: int) -> None:
+        """What changes between two periods is solved at its own time, however long the period is."""
+        model = self._model
+        while model.next_ns < time_ns:
+            self._metering.update(model.solve(model.next_ns))
+
     def _obey(self, message: bytes) -> None:
         events, set_points = actuations.unpack(message)
         # A battery must get its orders in the order of their times.
         orders: list[Any] = [*set_points, *events]
         for order in sorted(orders, key=itemgetter(0)) if events else orders:
+            self._solve_before(order[0])
             if isinstance(order, actuations.Actuation):
-                self._model.now_ns = order.time_ns
+                self._model.now_ns = self._model.next_ns = order.time_ns
                 (order.event.start if order.starts else order.event.stop)(self._model, order.source)
             else:
                 time_ns, number, power_kw = order
-                self._batteries[number].command(time_ns, power_kw)
+                self._model.command(self._batteries[number], time_ns, power_kw)
 
     def _take_supply(self, step: int, voltage_pu: float, frequency_hz: float, connected: float) -> bool:
         """True if copies have just been shed, which does not wait for the next solve."""

@@ -13,9 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gridtrial.core.cache import PACKAGE, cache_dir, source_digest
+from gridtrial.core.cache import PACKAGE, cache_dir, read_cached, source_digest, write_cached
 from gridtrial.core.errors import InputError, suggest
-from gridtrial.core.files import read_limited, replacing
+from gridtrial.core.files import read_limited
+from gridtrial.grid.feeder.facts import LoadFacts, TimeFacts
 
 BUNDLED = PACKAGE / "configs" / "feeders"
 TIME_LIMIT_S = 120
@@ -32,9 +33,9 @@ class Circuit:
     """Such as 675.1, in OpenDSS's order."""
     base_kv: dict[str, float]
     """Of each bus, line to neutral."""
-    load_buses: list[str]
-    """Of each load that is enabled."""
-    load_nodes: list[str]
+    loads: list[LoadFacts]
+    """Those that are enabled."""
+    time: TimeFacts
     regulators: list[str]
 
     @cached_property
@@ -62,20 +63,24 @@ def load_circuit(name: str) -> Circuit:
             f"'{name}' is neither a .dss file nor a bundled circuit: {suggest(name, bundled_circuits())}"
         )
     key = f"{source_digest('grid')} {version('opendssdirect.py')} {master.absolute()}"
-    cached = cache_dir() / "circuits" / f"{hashlib.sha256(key.encode(errors='replace')).hexdigest()}.json"
+    cached = cache_dir() / "circuits" / f"{hashlib.sha256(key.encode(errors='replace')).hexdigest()}.circuit"
     facts = _stored(cached)
     if facts is None:
         facts = _inspect(master.absolute())
-        with suppress(OSError), replacing(cached) as draft:  # Without a cache, runs are only slower.
-            draft.write_text(json.dumps(facts))
+        write_cached(cached, json.dumps(facts).encode())
     del facts["sources"]
     facts["data"] = {name: base64.b64decode(text) for name, text in facts["data"].items()}
+    facts["loads"] = [LoadFacts(*load) for load in facts["loads"]]
+    facts["time"] = TimeFacts(*facts["time"])
     return Circuit(**facts)
 
 
 def _stored(cached: Path) -> dict[str, Any] | None:
-    with suppress(OSError, ValueError, InputError):
-        facts: dict[str, Any] = json.loads(cached.read_text())
+    stored = read_cached(cached)
+    if stored is None:
+        return None
+    facts: dict[str, Any] = json.loads(stored)
+    with suppress(OSError, InputError):
         hashes = {
             path: hashlib.sha256(read_limited(Path(path), MAX_FILE_BYTES)).hexdigest()
             for path in facts["sources"]

@@ -1,65 +1,101 @@
-"""What the feeder's loads ask for: their profile, steps and sheds."""
+"""What the feeder's loads ask for: the scenario's profile and steps, on top of the circuit's own shapes."""
 
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
-from gridtrial.core.clock import SECOND_NS, ns
+from gridtrial.core.clock import NEVER_NS, SECOND_NS, ns
 from gridtrial.grid.feeder.engine import Engine
 from gridtrial.grid.feeder.inputs import LOAD, FeederInputs
+from gridtrial.grid.feeder.profiles import Series
 from gridtrial.grid.feeder.settings import Feeder
+from gridtrial.grid.feeder.shapes import LoadShape
 from gridtrial.grid.feeder.synthetic import SyntheticLoad
 
 QUARTER_NS = ns(900)
 
 
+def next_slot_ns(series: Series, time_ns: int) -> int:
+    """When a profile next takes a new value."""
+    return time_ns + series.step_ns - (series.start_ns + time_ns) % series.step_ns
+
+
 class Demand:
     def __init__(self, engine: Engine, settings: Feeder, inputs: FeederInputs, seed: int) -> None:
-        self.total_kw = 0.0
-        """At nominal voltage."""
-        self._engine, self._settings, self._start = engine, settings, inputs.start
-        rated = [(load.Idx(), load.kW(), load.kvar()) for load in engine.Loads]
-        self._numbers = [number for number, _, _ in rated]
-        self._rated = np.array([power for _, *power in rated]).reshape(-1, 2)
-        self._own_scale = engine.Solution.LoadMult()
-        self._buses = inputs.circuit.load_buses
+        self.next_ns = 0
+        """When the loads must next be given to OpenDSS."""
+        self._engine = engine
+        self._settings = settings
+        self._start = inputs.start
+        self._loads = loads = inputs.circuit.loads
+        self._numbers = [load.Idx() for load in engine.Loads]
+        self._rated = np.array([(load.kw, load.kvar) for load in loads]).reshape(-1, 2)
+        self._multipliers = np.array([load.multiplier for load in loads])
         self._series = inputs.series.get(LOAD)
-        self._synthetic = (
-            SyntheticLoad(seed, len(rated)) if settings.load_profile and not self._series else None
-        )
+        self._synthetic = None
+        if settings.load_profile and not self._series:
+            self._synthetic = SyntheticLoad(seed, len(loads))
         self._lead_ns = ns(
             (self._start - self._start.replace(minute=0, second=0, microsecond=0)).total_seconds()
         )
         self._factors: dict[str, Any] = {}
-        self._slot: int | None = None
+
+        names, self._shape_of = np.unique([load.shape for load in loads], return_inverse=True)
+        self._shapes = [LoadShape(engine, name) if name else None for name in names]
+        self._kw_by_shape: list[float] = []
+        self._read_kw_shapes_as_multipliers()
 
     def scale(self, source: str, factor: float, area: str | None = None) -> None:
         """Replaces this source's factor."""
-        self._factors[source] = (
-            np.where(np.isin(self._buses, self._settings.areas[area]), factor, 1) if area else factor
-        )
         if factor == 1:
-            del self._factors[source]
-        self._slot = None
+            self._factors.pop(source, None)
+        elif area:
+            inside = np.isin([load.bus for load in self._loads], self._settings.areas[area])
+            self._factors[source] = np.where(inside, factor, 1)
+        else:
+            self._factors[source] = factor
+        self.next_ns = 0
+
+    def total_kw(self, hour: float) -> float:
+        """At nominal voltage, and at this hour of OpenDSS's clock."""
+        total_kw = 0.0
+        for shape, kw in zip(self._shapes, self._kw_by_shape, strict=True):
+            total_kw += kw * shape.at(hour) if shape else kw
+        return total_kw
 
     def update(self, time_ns: int) -> bool:
         """Gives OpenDSS the loads of this time. False if they are as they were."""
-        slot = self._series.slot(time_ns) if self._series else (self._lead_ns + time_ns) // QUARTER_NS
-        if slot == self._slot:
+        if time_ns < self.next_ns:
             return False
-        self._slot = slot
         shares = np.full(len(self._rated), self._settings.load_scale, float)
         if self._series:
-            shares *= self._series.values[slot]
+            shares *= self._series.values[self._series.slot(time_ns)]
+            self.next_ns = next_slot_ns(self._series, time_ns)
         elif self._synthetic:
-            shares *= self._synthetic.at(self._start + timedelta(seconds=time_ns // SECOND_NS))
+            shares *= self._synthetic.at(self._start + timedelta(seconds=time_ns / SECOND_NS))
+            self.next_ns = time_ns + QUARTER_NS - (self._lead_ns + time_ns) % QUARTER_NS
+        else:
+            self.next_ns = NEVER_NS
         for factor in self._factors.values():
             shares *= factor
-        powers, loads = self._rated * shares[:, None], self._engine.Loads
+        powers = self._rated * shares[:, None]
+        loads = self._engine.Loads
         for number, (kw, kvar) in zip(self._numbers, powers.tolist(), strict=True):
             loads.Idx(number)
             loads.kW(kw)
             loads.kvar(kvar)
-        self.total_kw = float(powers[:, 0].sum()) * self._own_scale
+        self._kw_by_shape = np.bincount(self._shape_of, powers[:, 0] * self._multipliers).tolist()
         return True
+
+    def _read_kw_shapes_as_multipliers(self) -> None:
+        """On copies, because a generator may share such a shape. The loads' ratings are set to suit."""
+        copies: dict[str, str] = {}
+        for number, load in zip(self._numbers, self._loads, strict=True):
+            if not load.shape_in_kw:
+                continue
+            if load.shape not in copies:
+                copies[load.shape] = name = f"gridtrial_{len(copies)}"
+                self._engine.Text.Command(f'new loadshape.{name} like="{load.shape}" useactual=no')
+            self._engine.Loads.Idx(number)
+            self._engine.Loads.Yearly(copies[load.shape])

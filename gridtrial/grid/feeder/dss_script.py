@@ -16,6 +16,7 @@ from gridtrial.grid.feeder.dss_syntax import Parameter, expand, find_file, lines
 
 MAX_TOTAL_BYTES = 200_000_000
 MAX_FILES, MAX_NESTING = 10_000, 32
+MAX_NUL_SHARE = 0.25
 
 # Commands that change the circuit, and take no property of an element.
 PLAIN = {
@@ -28,13 +29,14 @@ SKIPPED = {
     "fileedit", "voltages", "currents", "powers", "losses", "cktlosses", "formedit", "totals", "buscoords",
     "interpolate", "top", "summary", "di_plot", "visualize", "closedi", "doscmd", "addbusmarker",
     "clearbusmarkers", "uuids", "setbusxy", "latlongcoords", "giscoords", "relcalc", "cvrtloadshapes",
-    "alignfile", "distribute", "quit",
+    "alignfile", "distribute", "quit", "wait",
 }  # fmt: skip
 # The options that shape a power flow. The others are about display, output or OpenDSS's own time modes.
 OPTIONS = {
     "defaultbasefrequency", "basefrequency", "voltagebases", "loadmult", "genmult", "maxiterations",
     "miniterations", "maxcontroliter", "tolerance", "controlmode", "algorithm", "loadmodel", "earthmodel",
     "year", "%growth", "allocationfactors", "cfactors", "cktmodel", "neglectloady", "longlinecorrection",
+    "defaultyearly", "pricecurve", "pricesignal", "seasonrating", "seasonsignal",
 }  # fmt: skip
 UNSUPPORTED_VALUES = {"loadmodel": "a", "cktmodel": "p"}  # Admittance, and positive sequence.
 LIBRARIES = {"usermodel", "shaftmodel", "dynadll"}
@@ -68,6 +70,14 @@ class Script:
         self._open: list[Path] = []
         self._files = self._bytes = 0
         self._include(master)
+        self._apply_voltage_bases()
+
+    def _apply_voltage_bases(self) -> None:
+        """A circuit that OpenDSS itself has saved may list its bases, and never give them to its buses."""
+        commands = [command for _, command in self.commands]
+        listed = any(command.startswith("set voltagebases") for command in commands)
+        if listed and not any(command.startswith(("calcvoltagebases", "setkvbase")) for command in commands):
+            self._emit("calcvoltagebases")
 
     def _error(self, problem: str) -> InputError:
         return InputError(f"{self._place}: {problem}")
@@ -102,7 +112,8 @@ class Script:
         self._open.append(path.resolve())
         self._folder = path.parent
         text = self._read(path).decode("utf-8-sig", errors="replace")
-        if "\0" in text:
+        # Editors leave stray NULs, and pad files with them. In UTF-16, they are every other byte.
+        if text.rstrip("\0").count("\0") > MAX_NUL_SHARE * len(text):
             raise InputError(f"{path}: is not plain text: save it as UTF-8")
         for number, parameters in lines(text):
             self._place = f"{path}:{number}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import NamedTuple
 
 _QUOTED = r""""[^"]*"?|'[^']*'?|\([^)]*\)?|\[[^\]]*\]?|\{[^}]*\}?"""
@@ -60,19 +60,34 @@ def expand(word: str, names: list[str]) -> str | None:
 
 
 def find_file(folder: Path, written: str) -> Path | None:
-    """Finds a file as Windows would, whatever its letter case.
+    """Finds a file as Windows would, whatever its letter case."""
+    for start, parts in places_to_try(folder, written):
+        if found := _follow(Path(start), parts):
+            return found
+    return None
 
-    A path from another machine, such as C:\\Models\\Loads.dss, is tried from `folder` by ever shorter tails.
+
+def places_to_try(folder: PurePath, written: str) -> Iterator[tuple[PurePath, tuple[str, ...]]]:
+    """Each as a folder, and the names that lead on from it.
+
+    An absolute path, such as C:\\Models\\Loads.dss, is tried as it stands if this system has such paths.
+    It may be another machine's, so it is then tried from `folder` by ever shorter tails.
     """
-    written = written.strip().replace("\\", "/")
-    parts = [part for part in written.split("/") if part not in ("", ".")]
-    tries = [(Path("/") if written.startswith("/") else folder, parts)]
-    if re.match(r"[A-Za-z]:|/", written):
-        tries += [(folder, parts[skip:]) for skip in range(1, len(parts))]
-    return next((found for start, tail in tries if (found := _follow(start, tail))), None)
+    path = PureWindowsPath(written.strip())  # It takes both kinds of slash.
+    if not path.anchor:
+        yield folder, path.parts
+        return
+    parts = path.parts[1:]
+    on_windows = isinstance(folder, PureWindowsPath)
+    # Opening a network path logs in to its server, which a circuit may not choose.
+    other_server = path.drive.startswith("\\") and path.drive.lower() != folder.drive.lower()
+    if not path.drive or (on_windows and not other_server):
+        yield folder / path.anchor.replace("\\", "/"), parts
+    for skip in range(len(parts)):
+        yield folder, parts[skip:]
 
 
-def _follow(path: Path, parts: list[str]) -> Path | None:
+def _follow(path: Path, parts: tuple[str, ...]) -> Path | None:
     for part in parts:
         if not (path / part).exists():
             alike = (

@@ -16,6 +16,8 @@ from opendssdirect import dss  # noqa: E402
 from opendssdirect.OpenDSSDirect import OpenDSSDirect  # noqa: E402
 
 Engine = Any
+CONTROLS_OFF, CONTROLS_STATIC, CONTROLS_TIMED = -1, 0, 2
+YEARLY = 2  # Among the modes of solution.
 
 _idle: list[Engine] = []  # A new context leaks megabytes, so they are used again.
 
@@ -48,6 +50,21 @@ def compile_script(engine: Engine, commands: Iterable[tuple[str, str]], data: Ma
                 engine.Text.Command(command)
             except DSSException as error:
                 raise InputError(f"{place}: OpenDSS says: {message(error)}") from None
+
+
+def names_of(engine: Engine, kind: str) -> list[str]:
+    """Of the elements of one class that are enabled, such as storage.one."""
+    engine.Basic.SetActiveClass(kind)
+    names = [f"{kind}.{name}" for name in engine.ActiveClass.AllNames()] if engine.ActiveClass.Count() else []
+    return [name for name in names if property_of(engine, name, "enabled") == "yes"]
+
+
+def property_of(engine: Engine, element: str, name: str) -> str:
+    """In lower case."""
+    kind, _, own_name = element.partition(".")  # The `?` command cannot read a name that has dots.
+    engine.Basic.SetActiveClass(kind)
+    engine.ActiveClass.Name(own_name)
+    return str(engine.Properties.Value(name)).lower()
 
 
 def message(error: DSSException) -> str:

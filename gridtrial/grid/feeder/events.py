@@ -1,4 +1,4 @@
-"""Events that act on the feeder. Each shows in the first solve after its time."""
+"""Events that act on the feeder. Each is solved at its own time, and shows in the next row."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -23,7 +23,7 @@ class BenignEvent(FeederEvent, LastingEvent):
 
 
 class LoadStep(BenignEvent):
-    """Multiplies loads, on top of their profile."""
+    """Multiplies loads, on top of their profile and the circuit's own load shapes."""
 
     do: Literal["load_step"] = "load_step"
     factor: Annotated[PerUnit, Field(le=100)]
@@ -43,7 +43,7 @@ class LoadStep(BenignEvent):
 
 
 class CloudCover(BenignEvent):
-    """Dims every PV plant."""
+    """Dims every PV plant, and the circuit's own PV systems."""
 
     do: Literal["cloud_cover"] = "cloud_cover"
     share: Share = 0.7

@@ -10,6 +10,7 @@ from gridtrial.grid.feeder.profiles import Series, read_profile
 from gridtrial.grid.feeder.settings import Feeder
 
 DEFAULT_START = datetime(2024, 7, 1)
+NEW_YEAR = datetime(2024, 1, 1)  # Where a circuit's own yearly shapes begin.
 LOAD = ("load_profile",)
 
 Keys = tuple[str, ...]
@@ -26,14 +27,15 @@ class FeederInputs:
 def read_inputs(
     feeder: Feeder, circuit: Circuit, duration_s: float, problems: list[tuple[Keys, str]]
 ) -> FeederInputs:
+    default_start = DEFAULT_START if circuit.time.repeats_daily else NEW_YEAR
     start, series = feeder.start, {}
     for keys, profile in feeder.profiles().items():  # The load comes first, and may set the start.
         if keys != LOAD:
-            start = start or DEFAULT_START
+            start = start or default_start
         if profile.file != SYNTHETIC:
             try:
                 series[keys] = read_profile(profile, start, keys != LOAD, duration_s)
                 start = start or series[keys].start
             except InputError as error:
                 problems.append((keys, str(error)))
-    return FeederInputs(circuit, start or DEFAULT_START, series)
+    return FeederInputs(circuit, start or default_start, series)

@@ -13,6 +13,8 @@ from typing import Any
 from gridtrial.core.errors import InputError, listed
 from gridtrial.grid.feeder.dss_script import Script, Vocabulary
 from gridtrial.grid.feeder.engine import DSSException, Engine, acquire, compile_script, message
+from gridtrial.grid.feeder.inspect_loads import inspect_loads
+from gridtrial.grid.feeder.inspect_time import inspect_time
 
 CONDUCTORS = ("line", "transformer", "autotrans", "reactor", "capacitor", "vsource")
 MAX_NODES = 200_000
@@ -68,7 +70,6 @@ def describe(engine: Engine, master: Path) -> dict[str, Any]:
         raise InputError(f"{master}: has {len(nodes)} nodes, and the limit is {MAX_NODES}")
 
     wired = wired_nodes(engine)
-    load_buses, load_nodes = [], set()
     for load in engine.Loads:
         mine = connected_nodes(engine)
         phases = mine[: engine.CktElement.NumPhases() + load.IsDelta()]
@@ -76,8 +77,6 @@ def describe(engine: Engine, master: Path) -> dict[str, Any]:
             raise InputError(
                 f"{master}: load {load.Name()} is on {listed(loose)}, which no line reaches: check its bus"
             )
-        load_buses.append(mine[0].partition(".")[0])
-        load_nodes.update(phases)
 
     base_kv = {}
     for bus in engine.Circuit.AllBusNames():
@@ -88,13 +87,10 @@ def describe(engine: Engine, master: Path) -> dict[str, Any]:
             f"{master}: bus {listed(unset)} has no base voltage: "
             "end with 'Set VoltageBases=[...]' and 'CalcVoltageBases'"
         )
-    return {
-        "nodes": nodes,
-        "base_kv": base_kv,
-        "load_buses": load_buses,
-        "load_nodes": sorted(load_nodes),
-        "regulators": [control.Name() for control in engine.RegControls],
-    }
+    regulators = [control.Name() for control in engine.RegControls]
+    time = inspect_time(engine)
+    loads = inspect_loads(engine, master, time.varies)
+    return {"nodes": nodes, "base_kv": base_kv, "loads": loads, "time": time, "regulators": regulators}
 
 
 def inspect(master: Path) -> dict[str, Any]:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridtrial.core.clock import SECOND_NS, ns
+from gridtrial.core.clock import SECOND_NS
 from gridtrial.grid.feeder.inputs import FeederInputs
 from gridtrial.grid.feeder.model import FeederModel
 from gridtrial.grid.feeder.profile_settings import SYNTHETIC
 from gridtrial.grid.feeder.readings import FeederReadings
 from gridtrial.grid.feeder.settings import Feeder
+from gridtrial.grid.feeder.time_mode import HOUR_NS
 
 UNSUPPLIED_PU = 0.1  # A load under this is off, which is not a voltage violation.
 BESS_COLUMNS = ("pu", "kw", "soc", "set_point_kw")
-HOUR_NS = ns(3600)
 
 
 class FeederMetering:
@@ -24,17 +24,20 @@ class FeederMetering:
         circuit = inputs.circuit
         self._model, self._settings, self._inputs = model, settings, inputs
         self._area_nodes = np.array(model.places(FeederReadings(settings, circuit).nodes), int)
-        self._load_nodes = np.array(model.places(circuit.load_nodes), int)
+        phases = [(*phase, load.rated_volts) for load in circuit.loads for phase in load.phases]
+        self._load_from = np.array(model.places([node for node, _, _ in phases]), int)
+        self._load_to = np.array(model.places([node for _, node, _ in phases]), int)
+        self._load_volts = np.array([volts for _, _, volts in phases])
         self._plants: list[float] = []
         self._bess_pu: list[float] = []
         self._range_pu = self._extremes_pu = math.nan, math.nan
         self._violating = False
         self._time_ns = self._violation_ns = 0
-        self._source_kw = self._source_kwh = 0.0
         self.truth_columns = [
             "time_s", "source_kw", "source_kvar", "demand_kw", "load_min_pu", "load_max_pu",
             *(f"bess_{name}_{part}" for name in settings.bess for part in BESS_COLUMNS),
             *(f"pv_{name}_kw" for name in settings.pv),
+            *model.der.columns,
             *model.regulators.columns,
             *(["connected"] if settings.coupling else []),
             *(f"v_{'_'.join(node.rsplit('.', 1))}_pu" for node in circuit.nodes),
@@ -52,8 +55,8 @@ class FeederMetering:
         if changed:
             voltage = model.voltages.item
             self._bess_pu = [sum(map(voltage, nodes)) / len(nodes) for nodes in model.bess_nodes]
-            self._source_kw = model.source_kva.real * model.connected
-            self._judge(model.voltages[self._load_nodes])
+            across = model.phasors[self._load_from] - model.phasors[self._load_to]
+            self._judge(np.abs(across) / self._load_volts)
         plants: list[float] = []
         for voltage_pu, battery in zip(self._bess_pu, model.batteries.values(), strict=True):
             plants += voltage_pu, battery.power_kw, battery.soc, battery.set_point_kw
@@ -65,8 +68,11 @@ class FeederMetering:
     def write_truth(self, row: NDArray[np.float64]) -> None:
         model = self._model
         source = model.source_kva
-        head = [model.now_ns / SECOND_NS, source.real, source.imag, model.demand.total_kw, *self._range_pu]
-        head += self._plants + model.positions
+        demand_kw = model.demand.total_kw(model.time_mode.hour)
+        head = [model.now_ns / SECOND_NS, source.real, source.imag, demand_kw, *self._range_pu, *self._plants]
+        if model.der.columns:
+            head += model.der.values(model.supplied)
+        head += model.positions
         if self._settings.coupling:
             head.append(model.connected)
         row[: len(head)] = head
@@ -76,9 +82,9 @@ class FeederMetering:
 
     def summary(self, end_ns: int) -> dict[str, Any]:
         self._accumulate(end_ns)
+        self._model.finish(end_ns)
         bess = {}
         for name, battery in self._model.batteries.items():
-            battery.advance(end_ns)
             bess[name] = {key: getattr(battery, key) for key in ("soc", "charged_kwh", "discharged_kwh")}
         series = self._inputs.series
         low_pu, high_pu = (None if math.isnan(value) else value for value in self._extremes_pu)
@@ -87,7 +93,7 @@ class FeederMetering:
             "voltage_min_pu": low_pu,
             "voltage_max_pu": high_pu,
             "band_pu": list(self._settings.band),
-            "source_kwh": self._source_kwh,
+            "source_kwh": self._model.source_kwh,
             "bess": bess,
             "start": self._inputs.start.isoformat(" "),
             "profiles": {
@@ -99,7 +105,6 @@ class FeederMetering:
     def _accumulate(self, time_ns: int) -> None:
         span_ns, self._time_ns = time_ns - self._time_ns, time_ns
         self._violation_ns += span_ns * self._violating
-        self._source_kwh += self._source_kw * span_ns / HOUR_NS
 
     def _judge(self, voltages: NDArray[np.float64]) -> None:
         supplied = voltages[voltages >= UNSUPPLIED_PU]

@@ -2,71 +2,87 @@
 
 import math
 from collections.abc import Mapping
-from datetime import timedelta
-from typing import Any
+from contextlib import suppress
+from fractions import Fraction
 
 import numpy as np
 
-from gridtrial.core.clock import SECOND_NS, ns
+from gridtrial.core.clock import SECOND_NS
 from gridtrial.core.errors import SimulationError
 from gridtrial.core.timeline import Entry, Timeline
 from gridtrial.grid.feeder import engine as opendss
 from gridtrial.grid.feeder.battery import Battery
-from gridtrial.grid.feeder.demand import Demand
+from gridtrial.grid.feeder.circuit_der import CircuitDer, shortfall_kwh
+from gridtrial.grid.feeder.demand import QUARTER_NS, Demand
+from gridtrial.grid.feeder.facts import GROUND
 from gridtrial.grid.feeder.inputs import FeederInputs
 from gridtrial.grid.feeder.regulators import Regulators
 from gridtrial.grid.feeder.settings import ControlLaw, Feeder, Plant
-from gridtrial.grid.feeder.synthetic import clear_sky
+from gridtrial.grid.feeder.sunlight import MINUTE_NS, Sunlight
+from gridtrial.grid.feeder.time_mode import HOUR_NS, TimeMode, step_length_s
 
-CONTROLS_OFF, CONTROLS_TIMED = -1, 2
-# With solves this far apart, the controls' own delays have run out between them.
-SETTLED_CONTROLS_S = 30
 CEASE_BELOW_PU = 0.5  # Inverters stop, as do OpenDSS's generators from giving their set power.
 DEAD_PU = 0.01
 SETTLED_SHARE, MAX_SETTLING_SOLVES = 1e-4, 200
-MINUTE_NS = ns(60)
 
 
 class FeederModel:
     def __init__(
-        self, settings: Feeder, inputs: FeederInputs, period_s: float, seed: int, timeline: Timeline
+        self, settings: Feeder, inputs: FeederInputs, period_s: Fraction, seed: int, timeline: Timeline
     ) -> None:
+        circuit = inputs.circuit
         self.now_ns = 0
+        self.next_ns = 0
+        """When it must be solved again, even if that is between two periods."""
         self.batteries = {name: Battery(bess) for name, bess in settings.bess.items()}
         self.clouds: dict[str, float] = {}
-        self.voltages = np.zeros(len(inputs.circuit.nodes))
-        self.source_kva, self.solves = 0j, 0
+        self.voltages = np.zeros(len(circuit.nodes))
+        """Of each node to ground, in pu."""
+        self.phasors = np.zeros(len(circuit.nodes) + 1, complex)
+        """Of each node in volts, and then of ground."""
+        self.source_kva = 0j
+        self.source_kwh = 0.0
+        """The mean of all copies."""
+        self.solves = 0
         self.pv_kw: list[float] = []
         self.connected = 1.0
         """The share of a coupled feeder's copies whose breakers are closed. The model is one of those."""
         self._settings, self._inputs, self._timeline = settings, inputs, timeline
         self._engine = engine = opendss.acquire()
-        opendss.compile_script(
-            engine, [(settings.circuit, c) for c in inputs.circuit.commands], inputs.circuit.data
-        )
+        opendss.compile_script(engine, [(settings.circuit, c) for c in circuit.commands], circuit.data)
         self._solution, self._generators = engine.Solution, engine.Generators
+        if settings.coupling:  # The bus gives the voltage, which a shape would override.
+            with suppress(opendss.DSSException):  # OpenDSS finds no such shape, and is left with none.
+                engine.Text.Command("vsource.source.yearly=none")
 
-        self._node_at = {node: index for index, node in enumerate(inputs.circuit.nodes)}
+        self.der = CircuitDer(engine)
+        self._node_at = {node: index for index, node in enumerate([*circuit.nodes, GROUND])}
         plants = [*settings.bess.values(), *settings.pv.values()]
         self._plant_numbers = [self._add_plant(index, plant) for index, plant in enumerate(plants)]
         self.bess_nodes = [self.places(self._nodes(bess)) for bess in settings.bess.values()]
         self.demand = Demand(engine, settings, inputs, seed)
-        self.regulators = Regulators(
-            engine, inputs.circuit.regulators, settings.taps, settings.regulator_volts
-        )
+        self._sunlight = Sunlight(settings, inputs)
+        self.regulators = Regulators(engine, circuit.regulators, settings.taps, settings.regulator_volts)
+        step_s = step_length_s(period_s, circuit.time, self._profile_steps_s())
+        self.time_mode = TimeMode(engine, circuit.time, inputs.start, step_s, settings.controls)
         self.positions = self.regulators.positions()
-        if not settings.controls:
-            self._solution.ControlMode(CONTROLS_OFF)
-        self._timed = self._solution.ControlMode() != CONTROLS_OFF and period_s < SETTLED_CONTROLS_S
         engine.Vsources.Name("source")
         self._source_pu = self._solved_pu = engine.Vsources.PU()
         self._frequency_hz = self._nominal_hz = self._solution.Frequency()
+        self._stepped = circuit.time.stepped
+        self._long_period = period_s * SECOND_NS > MINUTE_NS
         self._plants_kw: list[float] = []
-        self._waiting = False
-        self._sun: tuple[int, float] = -1, 0.0
+        self._step_began_ns = 0  # The time of the last power flow.
+        self._metered_ns = 0
+        self._metered_share = 1.0
+        self._bess_kw = self._bess_kwh = 0.0  # What the batteries gave in the last power flow, and so far.
+
+    @property
+    def supplied(self) -> bool:
+        return bool(self._solved_pu >= DEAD_PU)
 
     def places(self, nodes: list[str]) -> list[int]:
-        """Of these nodes in `voltages`."""
+        """Of these nodes in `voltages` and `phasors`."""
         return [self._node_at[node] for node in nodes]
 
     def tell(self, source: str, kind: str, detail: str) -> None:
@@ -100,10 +116,14 @@ class FeederModel:
             for (battery, _, _), error in zip(controlled, errors, strict=True):
                 battery.start_at(battery.set_point_kw + gain * error * battery.settings.power)
             self.solve(0)
-        self._waiting = True  # One more solve, or what OpenDSS's tolerance left would show as a drift.
+        self.time_mode.next_ns = 0  # One more solve, or what OpenDSS's tolerance left would show as a drift.
         self.solve(0)
-        if self._timed:  # From now on, the controls take their time.
-            self._solution.ControlMode(CONTROLS_TIMED)
+        self.time_mode.start_timers()
+
+    def command(self, battery: Battery, time_ns: int, power_kw: float) -> None:
+        battery.command(time_ns, power_kw)
+        if self._long_period:
+            self.next_ns = min(self.next_ns, time_ns)
 
     def solve(self, time_ns: int) -> bool:
         """Brings everything to this time. False if the power flow is as it was."""
@@ -113,21 +133,71 @@ class FeederModel:
         for battery in self.batteries.values():
             battery.sense(time_ns, online, self._frequency_hz, self._nominal_hz)
             plants_kw.append(battery.power_kw)
+        self._meter(time_ns)
+        self._bess_kw = sum(plants_kw)
+        clear_share = math.prod(self.clouds.values())
         if self._settings.pv:
-            self.pv_kw = [kw * online for kw in self._pv_output_kw()]
+            self.pv_kw = [kw * clear_share if online else 0.0 for kw in self._sunlight.outputs_kw(time_ns)]
             plants_kw += self.pv_kw
-        changed = self.demand.update(time_ns) or self.regulators.moved or self._waiting
-        if not changed and plants_kw == self._plants_kw and self._source_pu == self._solved_pu:
-            return False
-        self._plants_kw = plants_kw
-        if self._source_pu < DEAD_PU:
-            self.voltages, self.source_kva, self._solved_pu = np.zeros_like(self.voltages), 0j, -1
-        else:
-            self._power_flow()
-        return True
+        dimmed = self.der.dim(clear_share)
+        changed = (
+            self.demand.update(time_ns)
+            or dimmed
+            or plants_kw != self._plants_kw
+            or self._source_pu != self._solved_pu
+            or self.regulators.moved
+            or self.time_mode.is_due(time_ns)
+        )
+        if changed:
+            self._plants_kw = plants_kw
+            self._end_step(time_ns)
+            if self._source_pu < DEAD_PU:
+                self._black_out()
+            else:
+                self._power_flow()
+        self._metered_share = self.connected
+        self.next_ns = min(self.time_mode.next_ns, self.demand.next_ns, self._sunlight.next_ns)
+        if self._long_period and any(b.power_kw or b.set_point_kw for b in self.batteries.values()):
+            self.next_ns = min(self.next_ns, (time_ns // MINUTE_NS + 1) * MINUTE_NS)
+        return changed
+
+    def finish(self, end_ns: int) -> None:
+        """Counts the energy from the last solve to the end of the run."""
+        for battery in self.batteries.values():
+            battery.advance(end_ns)
+        self._meter(end_ns)
+        self._end_step(end_ns)
 
     def close(self) -> None:
         opendss.release(self._engine)
+
+    def _meter(self, time_ns: int) -> None:
+        """A power flow holds until the next, but the source makes up for what the batteries did meanwhile."""
+        hours = (time_ns - self._metered_ns) / HOUR_NS
+        self._metered_ns = time_ns
+        bess_kwh = 0.0
+        for battery in self.batteries.values():
+            bess_kwh += battery.discharged_kwh - battery.charged_kwh
+        drawn_kwh = (self.source_kva.real + self._bess_kw) * hours - (bess_kwh - self._bess_kwh)
+        self._bess_kwh = bess_kwh
+        self.source_kwh += self._metered_share * drawn_kwh
+
+    def _end_step(self, time_ns: int) -> None:
+        span_ns = time_ns - self._step_began_ns
+        self._step_began_ns = time_ns
+        if not self._stepped or span_ns <= 0 or not self.supplied:
+            return
+        before = self.der.storage_states()
+        self.time_mode.end_step(span_ns)
+        for states in zip(before, self.der.storage_states(), strict=True):
+            self.source_kwh += self._metered_share * shortfall_kwh(*states, span_ns / HOUR_NS)
+
+    def _black_out(self) -> None:
+        self._solved_pu = self._source_pu
+        self.voltages = np.zeros_like(self.voltages)
+        self.phasors[:] = 0
+        self.source_kva = 0j
+        self.time_mode.pause(self.now_ns)
 
     def _power_flow(self) -> None:
         engine, solution, generators = self._engine, self._solution, self._generators
@@ -138,22 +208,22 @@ class FeederModel:
             self._solved_pu = self._source_pu
             engine.Vsources.Name("source")
             engine.Vsources.PU(self._source_pu)
-        solution.DblHour(self.now_ns / (3600 * SECOND_NS))
         try:
-            solution.Solve()
+            self.time_mode.solve(self.now_ns)
         except opendss.DSSException as error:
             raise SimulationError(f"OpenDSS says: {opendss.message(error)}") from None
         self.source_kva = -complex(*engine.Circuit.TotalPower())
         # OpenDSS reports neither of these by itself.
         if not solution.Converged() or not math.isfinite(self.source_kva.real):
             raise SimulationError(
-                "the power flow does not converge: check the loads, their profile and the plants' ratings"
+                f"the power flow at {self.now_ns / SECOND_NS:.10g} s does not converge: "
+                "check the loads, their profile and the plants' ratings"
             )
         self.voltages = engine.Circuit.AllBusMagPu()
+        self.phasors[:-1] = engine.Circuit.AllBusVolts().view(complex)
         if solution.ControlIterations() > 1 or self.regulators.moved:
             self.positions, self.regulators.moved = self.regulators.positions(), False
         self.solves += 1
-        self._waiting = self._timed and engine.CtrlQueue.QueueSize() > 0
 
     def _check_plants(self) -> None:
         if self._engine.Circuit.AllNodeNames() != self._inputs.circuit.nodes:
@@ -178,12 +248,10 @@ class FeederModel:
         self._generators.Name(f"gridtrial_{index}")
         return int(self._generators.Idx())
 
-    def _pv_output_kw(self) -> list[float]:
-        if (minute := self.now_ns // MINUTE_NS) != self._sun[0]:
-            self._sun = minute, clear_sky(self._inputs.start + timedelta(minutes=minute))
-        clear, outputs = math.prod(self.clouds.values()), []
-        for name, plant in self._settings.pv.items():
-            series: Any = self._inputs.series.get(("pv", name, "profile"))
-            share = min(max(float(series.values[series.slot(self.now_ns)]), 0), 1) if series else self._sun[1]
-            outputs.append(plant.power * share * clear)
-        return outputs
+    def _profile_steps_s(self) -> list[float]:
+        steps_s = []
+        for keys in self._settings.profiles():
+            synthetic_ns = MINUTE_NS if keys[0] == "pv" else QUARTER_NS
+            series = self._inputs.series.get(keys)
+            steps_s.append((series.step_ns if series else synthetic_ns) / SECOND_NS)
+        return steps_s

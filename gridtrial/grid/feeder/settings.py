@@ -114,21 +114,28 @@ class Feeder(Settings):
     circuit: Annotated[str, BeforeValidator(str)]
     """A bundled name (ieee13, which brings its own `areas` and `bess`), or a master .dss file."""
     period: Period | None = None
-    """Between solves. The default suits the devices; without any it is 1 min, or 1/30 s if coupled."""
+    """The time between rows and readings. What changes between them is solved at its own time.
+
+    The default suits the devices. Without any, it is 1 min, or 1/30 s for a coupled feeder.
+    """
     start: LocalTime | None = None
-    """The local date and time at which the run starts. The default is the load file's, or 2024-07-01."""
+    """The local date and time at which the run starts.
+
+    The default is the load file's first row, or else 2024-07-01. For a circuit whose own shapes differ from
+    day to day, it is 2024-01-01, where those begin.
+    """
     load_profile: ProfileOrFile | None = None
-    """Without one, loads stay as the circuit gives them."""
+    """Multiplies every load, on top of any load shape that the circuit gives it."""
     load_scale: Annotated[PerUnit, Field(le=100)] = 1
     """Multiplies every load."""
     controls: bool = True
-    """Whether the circuit's regulators and capacitors act."""
+    """Whether the circuit's own controls act: those of its regulators, capacitors, inverters and storage."""
     taps: dict[Regulator, Annotated[int, Field(ge=-100, le=100)]] = {}
     """Regulators to hold at fixed taps."""
     regulator_volts: dict[Regulator, Annotated[Number, Field(gt=0)]] = {}
     """Voltages for regulators to hold, in place of the circuit's `vreg`, which is usually about 120."""
     band: tuple[PerUnit, PerUnit] = (0.95, 1.05)
-    """Load voltages outside this are violations. The default is ANSI C84.1's range A."""
+    """A load outside this, in pu of its own rating, is in violation. The default is ANSI C84.1's range A."""
     areas: dict[Name, Annotated[list[FeederBus], Field(min_length=1)]] = {}
     """The buses of each area."""
     bess: dict[Name, Bess] = {}

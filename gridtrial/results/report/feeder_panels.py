@@ -12,6 +12,11 @@ FEEDER = "truth/feeder"
 MAX_BESS = 6
 MAX_DOTS = 3000
 GREY, BLACK = 8, 6  # Among the colours.
+CIRCUIT_DER = {
+    "circuit_pv_kw": "circuit's PV",
+    "circuit_generator_kw": "circuit's generators",
+    "circuit_storage_kw": "circuit's storage",
+}
 
 
 def feeder_panels(run: Run) -> Iterator[Panel]:
@@ -31,11 +36,13 @@ def feeder_panels(run: Run) -> Iterator[Panel]:
     yield Panel(
         "Feeder voltage (pu)", ends + of_each_bess("pu"), {"hoverformat": ".4f"}, run.summary.get("band_pu")
     )
-    powers = ["source_kw", "demand_kw", *[column for column in columns if column.startswith("pv_")][:3]]
-    lines = read_lines(run, FEEDER, powers).items()
+    names_of_powers = {"source_kw": "source", "demand_kw": "demand"}
+    names_of_powers |= {column: name for column, name in CIRCUIT_DER.items() if column in columns}
+    plants = [column for column in columns if column.startswith("pv_")][:3]
+    names_of_powers |= {column: f"PV {column[3:-3]}" for column in plants}
+    lines = read_lines(run, FEEDER, list(names_of_powers)).items()
     traces = [
-        trace(BLACK + index, name[:-3].replace("pv_", "PV "), line)
-        for index, (name, line) in enumerate(lines)
+        trace(BLACK + index, names_of_powers[column], line) for index, (column, line) in enumerate(lines)
     ]
     yield Panel("Feeder power (kW)", traces, {"hoverformat": ",.0f"})
     if names:

@@ -1,0 +1,45 @@
+"""What inspecting a circuit finds out about its loads, and about how it varies with time."""
+
+from typing import NamedTuple
+
+GROUND = ""
+
+
+class LoadFacts(NamedTuple):
+    bus: str
+    phases: list[tuple[str, str]]
+    """The two nodes between which each of its phases is connected."""
+    rated_volts: float
+    """Across each phase."""
+    shape: str
+    """The load shape that it follows, if any."""
+    shape_in_kw: bool
+    """Whether that shape holds kW and kvar (`useactual`) rather than multipliers."""
+    kw: float
+    """With `kvar`, what OpenDSS must be given for it once its shape is read as multipliers."""
+    kvar: float
+    multiplier: float
+    """What OpenDSS multiplies those by: `loadmult` and growth, where they apply to this load."""
+
+
+class TimeFacts(NamedTuple):
+    jumps: list[tuple[float, float]]
+    """For each kind of evenly spaced shape in use, its interval and its first change of value, in seconds."""
+    slope_s: float | None
+    """The shortest time between the points of a shape that is unevenly spaced."""
+    repeats_daily: bool
+    """Whether every shape is the same on each day."""
+    has_storage: bool
+    has_stepped_controls: bool
+    """Controls that remember earlier steps or watch the clock, and so must be solved at every step."""
+    has_dispatch: bool
+    """Whether something is switched by the circuit's default load shape, or by its price curve."""
+
+    @property
+    def stepped(self) -> bool:
+        """Whether it can change while no evenly spaced shape does."""
+        return self.has_storage or self.has_stepped_controls or self.slope_s is not None
+
+    @property
+    def varies(self) -> bool:
+        return self.stepped or bool(self.jumps)

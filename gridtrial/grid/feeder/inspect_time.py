@@ -1,0 +1,81 @@
+"""Finds the shapes and the controls through which a compiled circuit depends on time."""
+
+import numpy as np
+
+from gridtrial.core.clock import DAY_S, exact
+from gridtrial.grid.feeder.engine import Engine, names_of, property_of
+from gridtrial.grid.feeder.facts import TimeFacts
+
+# The properties whose load shapes count in yearly mode. `daily` stands in where `yearly` is missing.
+SHAPE_PROPERTIES: dict[str, list[tuple[str, ...]]] = {
+    "load": [("yearly",), ("cvrcurve",)],  # OpenDSS itself copies `daily` to `yearly` for these three.
+    "vsource": [("yearly",)],
+    "isource": [("yearly",)],
+    "generator": [("yearly",)],
+    "indmach012": [("yearly",)],
+    "pvsystem": [("yearly", "daily"), ("tyearly", "tdaily")],
+    "storage": [("yearly", "daily")],
+    "storagecontroller": [("yearly", "daily")],
+    "capcontrol": [("controlsignal",)],
+}
+
+
+def inspect_time(engine: Engine) -> TimeFacts:
+    dispatch_shapes = _dispatch_shapes(engine)
+    jumps, slopes_s, lengths_s = set(), [], []
+    for shape in _shapes_in_use(engine) | dispatch_shapes:
+        points = int(property_of(engine, shape, "npts"))
+        interval_s = float(property_of(engine, shape, "sinterval"))
+        if points < 2:
+            continue
+        if interval_s > 0:
+            # A point holds from half an interval before its time, unless the shape says otherwise.
+            on_edge = shape.startswith("loadshape") and property_of(engine, shape, "interpolation") == "edge"
+            jumps.add((interval_s, 0.0 if on_edge else interval_s / 2))
+            lengths_s.append(points * interval_s)
+        else:
+            times_s = 3600 * np.array(property_of(engine, shape, "hour").strip("[]").split(), float)
+            gaps_s = np.diff(times_s)
+            slopes_s += gaps_s[gaps_s > 0].tolist()
+            lengths_s += times_s[-1:].tolist()
+    return TimeFacts(
+        jumps=sorted(jumps),
+        slope_s=min(slopes_s, default=None),
+        repeats_daily=all(length > 0 and exact(DAY_S / length).denominator == 1 for length in lengths_s),
+        has_storage=bool(names_of(engine, "storage")),
+        has_stepped_controls=_has_stepped_controls(engine),
+        has_dispatch=bool(dispatch_shapes),
+    )
+
+
+def _shapes_in_use(engine: Engine) -> set[str]:
+    shapes: set[str] = set()
+    for kind, choices in SHAPE_PROPERTIES.items():
+        for element in names_of(engine, kind):
+            for properties in choices:
+                names = [name for each in properties if (name := property_of(engine, element, each))]
+                shape_kind = "tshape" if "tyearly" in properties else "loadshape"
+                shapes.update(f"{shape_kind}.{name}" for name in names[:1])
+    return shapes
+
+
+def _dispatch_shapes(engine: Engine) -> set[str]:
+    generators = [
+        name for name in names_of(engine, "generator") if float(property_of(engine, name, "dispvalue")) > 0
+    ]
+    modes = {property_of(engine, name, "dispmode") for name in generators + names_of(engine, "storage")}
+    shapes = set()
+    for mode, option, kind in (
+        ("loadlevel", "defaultyearly", "loadshape"),
+        ("price", "pricecurve", "priceshape"),
+    ):
+        engine.Text.Command(f"get {option}")
+        if mode in modes and engine.Text.Result():
+            shapes.add(f"{kind}.{engine.Text.Result()}")
+    return shapes
+
+
+def _has_stepped_controls(engine: Engine) -> bool:
+    if names_of(engine, "invcontrol") or names_of(engine, "expcontrol"):
+        return True
+    return any(property_of(engine, name, "type") == "time" for name in names_of(engine, "capcontrol"))

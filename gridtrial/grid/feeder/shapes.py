@@ -1,0 +1,30 @@
+"""A circuit's load shape, read as OpenDSS reads it. OpenDSS does not tell the value that it is using."""
+
+import numpy as np
+
+from gridtrial.grid.feeder.engine import Engine, property_of
+
+
+class LoadShape:
+    def __init__(self, engine: Engine, name: str) -> None:
+        self._on_edge = property_of(engine, f"loadshape.{name}", "interpolation") == "edge"
+        shape = engine.LoadShape
+        shape.Name(name)
+        self._values = shape.PMult() if shape.Npts() else np.ones(1)
+        self._interval_h = shape.HrInterval()
+        self._hours = shape.TimeArray()
+
+    def at(self, hour: float) -> float:
+        """The first point belongs to the end of the first interval, and the shape repeats for ever."""
+        if len(self._values) == 1:
+            return float(self._values[0])
+        if self._interval_h > 0:
+            intervals = hour / self._interval_h
+            point = int(intervals) if self._on_edge else round(intervals)
+            return float(self._values[(point - 1) % len(self._values)])
+        if hour > self._hours[-1]:
+            hour %= self._hours[-1]
+        if self._on_edge:
+            passed = int(np.searchsorted(self._hours, hour, "right"))
+            return float(self._values[passed - 1]) if passed else 0.0
+        return float(np.interp(hour, self._hours, self._values))
