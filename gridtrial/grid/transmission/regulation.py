@@ -93,7 +93,8 @@ class _Flow:
         return np.asarray(self.stored + self.share * self.effort[self.group])
 
     def reactive_power(self) -> Table:
-        return np.select([self.side == FREE, self.side == AT_MIN], [self.wanted(), self.low], self.high)
+        limit = np.where(self.side == AT_MIN, self.low, self.high)
+        return np.where(self.side == FREE, self.wanted(), limit)
 
     def mismatch(self) -> Table:
         """The power that flows out of each node, less what is put in."""

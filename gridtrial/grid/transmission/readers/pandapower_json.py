@@ -79,6 +79,7 @@ def _use_results(net: Any) -> None:
     results = net.res_gen.reindex(index=net.gen.index, columns=["q_mvar", "vm_pu"]).astype(float)
     limits = net.gen.reindex(columns=["min_q_mvar", "max_q_mvar"]).astype(float)
     at_limit = np.isclose(results.q_mvar, limits.min_q_mvar) | np.isclose(results.q_mvar, limits.max_q_mvar)
+    at_limit |= net.gen.reactive_capability_curve.eq(True).to_numpy()  # Its limits are on the curve.
     off_set_point = (results.vm_pu > 0) & ~np.isclose(results.vm_pu, net.gen.vm_pu)
     if (at_limit & off_set_point).any():
         net.user_pf_options.setdefault("enforce_q_lims", True)
