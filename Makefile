@@ -12,7 +12,7 @@ demo: .venv/.base
 
 # Threads that spin while they wait would starve the other process.
 test: lint
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.extras
 	$(BIN)/ruff check .
@@ -23,6 +23,7 @@ lint: .venv/.extras
 soak: .venv/.extras
 	SCENARIOS=200 FUZZ_ROUNDS=2000 KILLS=30 BENIGN=1h $(BIN)/pytest --numprocesses 2 \
 		tests/test_random_scenarios.py tests/test_fuzz.py tests/test_faults.py tests/test_analytics.py
+	$(BIN)/pytest --numprocesses 2 -m soak
 
 bench: .venv/.peers
 	$(BIN)/python benchmarks/run.py $(ONLY)

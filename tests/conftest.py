@@ -7,6 +7,7 @@ import sys
 import time
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -28,6 +29,31 @@ SHORT_FLOOD = SHORT | {"events.flood.at": 1, "events.flood.lasts": 7}
 
 def pytest_configure(config):
     os.environ["GRIDTRIAL_CACHE"] = str(config.cache.mkdir("gridtrial"))
+    if config.getoption("numprocesses", None):  # Not in the workers, each of which would compile it all.
+        compile_kernels()
+
+
+def compile_kernels():
+    """The grid's and the network's, side by side."""
+    flood = {"at": 0, "do": "flood", "source": "attacker", "targets": "site_675", "rate": "1 Mbit/s"}
+    runs = [
+        (grid(duration=0.1) | {"feeder": {"circuit": "ieee13", "coupling": {"bus": 8}}}, {}),
+        ("voltwatt-baseline", {"duration": 10, "events.flood": flood}),
+    ]
+    with TemporaryDirectory() as scratch:
+        programs = [
+            f"import gridtrial; gridtrial.run({scenario!r}, set={changes}, report=False)"
+            for scenario, changes in runs
+        ]
+        for process in [subprocess.Popen([sys.executable, "-c", each], cwd=scratch) for each in programs]:
+            process.wait()
+
+
+def do_without(what):
+    """Skips the test, except in CI, where a comparison must not lapse unnoticed."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is missing, and CI is set")
+    pytest.skip(f"{what} is missing")
 
 
 @pytest.fixture
@@ -54,7 +80,7 @@ def shared():
     """Other people's files, which we may read but not keep."""
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the folder of third-party sample files is not here")
+        do_without("the folder of third-party sample files, ../shared,")
     return folder
 
 
@@ -130,4 +156,10 @@ def tshark(path, *fields, options=()):
     ]
 
 
-needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
+@pytest.fixture
+def with_tshark():
+    if not shutil.which("tshark"):
+        do_without("tshark")
+
+
+needs_tshark = pytest.mark.usefixtures("with_tshark")

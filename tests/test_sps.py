@@ -17,9 +17,15 @@ def test_the_bundled_outcomes(bundled, name):
 
 
 @pytest.mark.parametrize("name", OUTCOMES)
-def test_each_outcome_holds_for_18_of_20_seeds(run, name):
+def test_each_outcome_holds_at_other_seeds_with_the_quiet_stretches_cut_out(run, name):
     changes = SHORT if name == "sps-baseline" else SHORT_FLOOD
-    assert sum(run(name, changes, seed=seed).outcome == OUTCOMES[name] for seed in range(20)) >= 18
+    assert [run(name, changes, seed=seed).outcome for seed in (2, 3)] == [OUTCOMES[name]] * 2
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_each_outcome_holds_at_all_of_20_seeds(run, name):
+    assert [run(name, seed=seed).outcome for seed in range(1, 21)] == [OUTCOMES[name]] * 20
 
 
 def test_a_flood_well_under_capacity_does_no_harm(run):

@@ -40,7 +40,7 @@ def show_figures(figures: Mapping[str, object]) -> None:
     console = open_console()
     for name, value in figures.items():
         if value != "-":
-            console.print(f"  {name:<20}{short(value) if isinstance(value, Path) else value}")
+            console.print(f"  {name:<21} {short(value) if isinstance(value, Path) else value}")
 
 
 def show_table(header: list[str], rows: list[list[str | Text]]) -> None:
