@@ -1,12 +1,19 @@
 """The SplitNN in the loop, and its reproduction."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import problems, times
 
 import gridtrial
+from gridtrial.ml.splitnn.design import TASKS, preset
+from gridtrial.ml.splitnn.fitting import Fitting
+from gridtrial.ml.splitnn.layout import Layout, load_samples
+from gridtrial.ml.tables import read_tables
 from gridtrial.reproductions import splitnn as reproduction
+from gridtrial.reproductions.splitnn import ablation, claims
 
 WATCH_ONLY = {"duration": "30 min"} | {f"events.isolate_{number}": None for number in (1, 2, 3)}
 ON_AREA_1 = {"at": 300, "lasts": 300, "via": "gateway", "detector": "detector", "clients": "area1"}
@@ -77,6 +84,27 @@ def test_a_scenario_that_does_not_fit_its_model_is_refused():
     assert "never says 'area4'" in problems("splitnn-online", {"events.isolate_1.when.says": "area4"})
 
 
+def test_the_ablation_differs_from_resilient_pooling_in_the_pooling_alone():
+    random = np.random.default_rng(1)
+    table = pd.DataFrame(random.normal(size=(600, 2)), columns=["v1", "v2"])
+    table["label"] = table.v1 > 0
+    layout = Layout("binary", {"north": "v1", "south": "v2"})
+    fitting = Fitting(load_samples(read_tables(table), layout), "binary", seed=1)
+    with patch.object(ablation, "with_faults", wraps=ablation.with_faults) as faults:
+        model = ablation.fit_ablation(fitting, 1, lambda _: None)
+    assert faults.call_count > 1  # Validation calls it once, and each step of training.
+    assert model.card.design.pooling == "avg"
+    assert model.card.design.model_copy(update={"pooling": "resilient"}) == preset("binary", "resilient")
+
+
+@pytest.mark.parametrize(("fault_trained", "owed_to_layer"), [(0.9, False), (0.6, True), (0.99, False)])
+def test_the_pooling_layer_gets_the_credit_only_for_the_greater_part_of_the_gain(
+    fault_trained, owed_to_layer
+):
+    scores = {"attack": ["dos", "adi"], "avg": 0.5, "avg_fault_trained": fault_trained, "resilient": 0.95}
+    assert claims.source_of_gain(pd.DataFrame(scores)).holds == owed_to_layer
+
+
 def test_the_reproduction_writes_table_iii_beside_the_papers(tmp_path, monkeypatch):
     monkeypatch.setattr(reproduction, "QUICK", reproduction.Size(runs=8, seeds=1, epochs=2))
     made = gridtrial.reproduce("splitnn", out=tmp_path, quick=True)
@@ -99,7 +127,16 @@ def test_the_reproduction_writes_table_iii_beside_the_papers(tmp_path, monkeypat
         "task == 'type' and pooling == 'max' and attack == 'dos' and targets == 2"
     ).accuracy.item()
     assert cell == pytest.approx(cases[cases.case > 3].accuracy.mean(), abs=1e-5)
+    ablated = pd.read_csv(tmp_path / "ablation.csv").query("task == 'type' and attack == 'dos'")
+    own_cases = pd.read_csv(tmp_path / "cases.csv").query(
+        "task == 'type' and pooling == 'avg_fault_trained' and attack == 'dos' and not freshness"
+    )
+    expected = own_cases.groupby("targets").accuracy.mean().tolist()
+    assert ablated.avg_fault_trained.tolist() == pytest.approx(expected, abs=1e-5)
+    baselines = pd.read_csv(tmp_path / "baselines.csv")
+    assert baselines[baselines.model == "high_noise_not_retrained"].task.tolist() == sorted(TASKS)
     page = made.report.read_text()
+    assert "Ablation" in page
     assert "0.9878" in page and "Figure 11" in page and "Our data are not the paper" in page
     # Two epochs on eight runs cannot have met the goals.
     assert not made.findings[0].holds

@@ -25,6 +25,7 @@ TABLES = {
     "table3.csv": (b"task,pooling,attack,",),
     "freshness.csv": (b"task,pooling,attack,",),
     "unseen.csv": (b"task,pooling,attack,",),
+    "ablation.csv": (b"task,attack,targets,",),
     "cases.csv": (b"task,pooling,seed,",),
 }
 

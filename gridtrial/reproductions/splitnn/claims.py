@@ -8,10 +8,12 @@ import pandas as pd
 from gridtrial.attacks.campaign import TABLE
 from gridtrial.ml.splitnn.charts import ATTACK_NAMES
 from gridtrial.reproductions.findings import Finding
+from gridtrial.reproductions.splitnn.ablation import ABLATION
 from gridtrial.reproductions.splitnn.paper import CELL
 
 TYPE_GOAL = 0.90
 MOST_GIVEN_UP, CHANCE_MARGIN = 0.01, 0.03
+NOISE_MARGIN = 0.05
 AREAS, SIGNALS = 3, 2
 TABLE_I_ATTACKS = AREAS * SIGNALS * sum(prod(map(len, values.values())) for _, values in TABLE.values())
 
@@ -67,6 +69,30 @@ def findings(
         tested == TABLE_I_ATTACKS,
         "Every test set has all of Table I, in each area and on each signal: "
         f"at least {tested} of {TABLE_I_ATTACKS} attacks.",
+    )
+
+
+def source_of_gain(ablation: pd.DataFrame) -> Finding:
+    """Parts resilient pooling's gain over average pooling into the training's share and the layer's."""
+    means = ablation[ablation.attack.isin(["dos", "adi"])][["avg", ABLATION, "resilient"]].mean()
+    by_training = means[ABLATION] - means["avg"]
+    by_layer = means["resilient"] - means[ABLATION]
+    return Finding(
+        bool(by_layer > max(by_training, 0)),
+        "Under DoS and injection, resilient pooling owes more to its pooling layer than to its training: "
+        f"average pooling scores {means['avg']:.3f}, and {means[ABLATION]:.3f} with the same layers and "
+        f"fault training, against {means['resilient']:.3f}.",
+    )
+
+
+def tolerance_of_noise(cells: pd.DataFrame, others: pd.DataFrame, high_noise: float) -> Finding:
+    usual = cells[cells.targets == 0].set_index("task").resilient
+    noisy = others[others.model == "high_noise_not_retrained"].groupby("task").accuracy.mean()
+    each = ", ".join(f"{task} {noisy[task]:.3f} against {value:.3f}" for task, value in usual.items())
+    return Finding(
+        bool((usual - noisy).max() <= NOISE_MARGIN),
+        f"Without retraining, resilient pooling loses at most {100 * NOISE_MARGIN:g} points "
+        f"at {100 * high_noise:g} % sensor noise: {each}.",
     )
 
 

@@ -20,11 +20,14 @@ from gridtrial.ml.splitnn.design import TASKS, preset
 from gridtrial.ml.splitnn.evaluation import rows_to_score, score_cases
 from gridtrial.ml.splitnn.fitting import Fitting
 from gridtrial.ml.splitnn.layout import Layout, Loaded, load_samples
+from gridtrial.ml.splitnn.model import Model
 from gridtrial.ml.tables import read_tables
+from gridtrial.reproductions.splitnn.ablation import ABLATION, fit_ablation
 from gridtrial.results.labels import PARAMETERS
 from gridtrial.results.sources import runs_in
 
 POOLINGS = ("avg", "max", "resilient")
+ATTACKED = ("resilient", ABLATION, "max", "avg")  # The slowest to train go first.
 BASELINES = {"centralized": baselines.centralized, "residual_rule": baselines.residual_rule}
 SHUFFLED_EPOCHS = 5  # With nothing to learn, the validation loss is least at the start.
 ATTACK_LABELS = [f"label_{key}" for key in ("type", "location", "signal", *PARAMETERS)]
@@ -43,7 +46,10 @@ class Experiment:
         """For each task and seed, how many different attacks the scored rows have."""
         self._seeds, self._epochs, self._models = range(1, seeds + 1), epochs, models
         self._scaling = Lock()  # Making features takes twice their size, so jobs take turns.
-        numbers, total = count(1), len(TASKS) * (seeds * (len(POOLINGS) + 1) + 1)
+        self._resilient: dict[tuple[str, int], tuple[Model, Any]] = {}
+        """By task and seed, the model and the runs of its test set."""
+        numbers = count(1)
+        total = len(TASKS) * (seeds * (len(ATTACKED) + 1) + 1)
         self._trained: Callable[[], None] = lambda: on_progress(next(numbers), total, "models")
         on_progress(0, total, "models")
 
@@ -54,6 +60,7 @@ class Experiment:
             self._compare(tasks, attacks, seed)
 
     def repeat_with_noise(self, data: Path) -> None:
+        """`data` has the runs that `compare` had, in the same order, with noisier sensors."""
         tasks = _load(data)
         side_by_side([partial(self._noisy, tasks, task, seed) for seed in self._seeds for task in TASKS])
 
@@ -66,7 +73,7 @@ class Experiment:
             scored = in_test[rows_to_score(fitting.features["test"], seed)]
             self.attacks_tested.append(len(np.unique(scored[scored >= 0])))
         jobs: list[Job[None]] = [
-            partial(self._attack, each, pooling) for pooling in POOLINGS[::-1] for each in fittings
+            partial(self._attack, each, pooling) for pooling in ATTACKED for each in fittings
         ]
         for task, loaded in tasks.items() if seed == 1 else ():
             jobs.append(
@@ -80,7 +87,12 @@ class Experiment:
         side_by_side(jobs + [partial(self._baseline, each, name) for name in BASELINES for each in fittings])
 
     def _attack(self, fitting: Fitting, pooling: str, check: Callable[[], None]) -> None:
-        model = fitting.fit(preset(fitting.task, pooling), self._epochs, lambda _: check())
+        if pooling == ABLATION:
+            model = fit_ablation(fitting, self._epochs, lambda _: check())
+        else:
+            model = fitting.fit(preset(fitting.task, pooling), self._epochs, lambda _: check())
+        if pooling == "resilient":
+            self._resilient[fitting.task, fitting.seed] = model, fitting.parts["test"]
         model.save(self._models / f"{fitting.task}-{pooling}-{fitting.seed}")
         scores = score_cases(
             model, fitting.features["test"], fitting.seed, PAPER_ATTACKS + UNSEEN_ATTACKS, freshness=True
@@ -90,19 +102,27 @@ class Experiment:
 
     def _noisy(self, tasks: dict[str, Loaded], task: str, seed: int, check: Callable[[], None]) -> None:
         with self._scaling:
+            self._not_retrained(tasks[task], task, seed)
             fitting = Fitting(tasks[task], task, seed)
         self._clean(fitting, "high_noise", self._epochs, check)
 
+    def _not_retrained(self, noisy: Loaded, task: str, seed: int) -> None:
+        """The model that was trained at the usual noise, on noisier copies of its own test runs."""
+        model, test_runs = self._resilient[task, seed]
+        features = noisy.samples.of_groups(test_runs).scaled(model.scalers)
+        self._note(task, seed, "high_noise_not_retrained", score_cases(model, features, seed, ()).iloc[0])
+
     def _clean(self, fitting: Fitting, name: str, epochs: int, check: Callable[[], None]) -> None:
         model = fitting.fit(preset(fitting.task, "resilient"), epochs, lambda _: check())
-        self._note(fitting, name, score_cases(model, fitting.features["test"], fitting.seed, ()).iloc[0])
+        scores = score_cases(model, fitting.features["test"], fitting.seed, ()).iloc[0]
+        self._note(fitting.task, fitting.seed, name, scores)
         self._trained()
 
     def _baseline(self, fitting: Fitting, name: str, check: Callable[[], None]) -> None:
-        self._note(fitting, name, BASELINES[name](fitting))
+        self._note(fitting.task, fitting.seed, name, BASELINES[name](fitting))
 
-    def _note(self, fitting: Fitting, name: str, scores: Any) -> None:
-        about = {"task": fitting.task, "model": name, "seed": fitting.seed}
+    def _note(self, task: str, seed: int, name: str, scores: Any) -> None:
+        about = {"task": task, "model": name, "seed": seed}
         self.others.append(about | {key: scores[key] for key in ("accuracy", "precision", "f1")})
 
 

@@ -14,6 +14,7 @@ from gridtrial.ml.splitnn.evaluation import METRICS
 from gridtrial.reproductions.findings import Finding
 from gridtrial.reproductions.folder import REPORT
 from gridtrial.reproductions.splitnn import claims
+from gridtrial.reproductions.splitnn.ablation import ABLATION
 from gridtrial.reproductions.splitnn.experiment import POOLINGS, Experiment
 from gridtrial.reproductions.splitnn.paper import CELL, table_iii
 from gridtrial.results.report.figure import Figure
@@ -28,19 +29,31 @@ def write_results(experiment: Experiment, about: dict[str, Any], out: Path) -> l
     # The models finish in any order.
     cases = pd.concat(experiment.cases).sort_values(["task", "pooling", "seed"], kind="stable")
     others = pd.DataFrame(experiment.others).sort_values(["model", "task", "seed"])
-    plain, paper = cases[~cases.freshness], table_iii()
+    compared = cases[cases.pooling != ABLATION]
+    plain = compared[~compared.freshness]
+    paper = table_iii()
     ours, unseen = (
         _means(plain[~plain.attack.isin(UNSEEN_ATTACKS)]),
         _means(plain[plain.attack.isin(UNSEEN_ATTACKS)]),
     )
-    fresh = _means(cases[cases.freshness])
+    fresh = _means(compared[compared.freshness])
+    ablation = _ablation(cases)
     first = ["task", "pooling", "seed"]
-    tables = {"table3": ours, "freshness": fresh, "unseen": unseen, "baselines": others}
-    for name, table in (tables | {"cases": cases[[*first, *cases.columns.drop(first)]]}).items():
+    tables = {
+        "table3": ours,
+        "freshness": fresh,
+        "unseen": unseen,
+        "ablation": ablation,
+        "baselines": others,
+        "cases": cases[[*first, *cases.columns.drop(first)]],
+    }
+    for name, table in tables.items():
         write_csv(table, out / f"{name}.csv")
 
     cells = claims.side_by_side(ours, fresh, paper)
     findings = list(claims.findings(cells, others, experiment.classes, min(experiment.attacks_tested)))
+    findings.append(claims.source_of_gain(ablation))
+    findings.append(claims.tolerance_of_noise(cells, others, about["high_noise"]))
     pairs = [(attack, metric) for attack in PAPER_ATTACKS for metric in charts.METRIC_NAMES]
     figures = {
         f"figure-{n}": _figure(cases, paper, *pair) for n, pair in enumerate(pairs, start=FIRST_FIGURE)
@@ -61,6 +74,7 @@ def write_results(experiment: Experiment, about: dict[str, Any], out: Path) -> l
         ],
         first_figure=FIRST_FIGURE,
         unseen=_unseen(unseen, fresh),
+        ablation=ablation[~ablation.attack.isin(UNSEEN_ATTACKS)].to_dict("records"),
         others=others.groupby(["model", "task"]).accuracy.mean().to_dict(),
         classes=experiment.classes,
         confusions={
@@ -74,6 +88,12 @@ def write_results(experiment: Experiment, about: dict[str, Any], out: Path) -> l
 def _means(cases: pd.DataFrame) -> pd.DataFrame:
     """Over the seeds, and over the cases with as many targets."""
     return cases.groupby(ROW, sort=False)[METRICS].mean().reset_index()
+
+
+def _ablation(cases: pd.DataFrame) -> pd.DataFrame:
+    """Accuracy under every attack, without the freshness defence."""
+    accuracy = _means(cases[~cases.freshness]).pivot_table("accuracy", CELL, "pooling", sort=False)
+    return accuracy[["avg", ABLATION, "resilient"]].reset_index()
 
 
 def _unseen(unseen: pd.DataFrame, fresh: pd.DataFrame) -> list[dict[str, Any]]:
