@@ -1,23 +1,22 @@
-"""Writing and importing captures, beside plain scapy loops."""
+"""Writing and importing captures, beside dpkt."""
 
-import struct
-from binascii import crc_hqx
+from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 
+import dpkt_peer
 from measure import median, run_command, timed
-from scapy.layers.inet import IP, UDP
-from scapy.layers.l2 import Ether
-from scapy.utils import PcapNgWriter, PcapReader
 
 import gridtrial
 from gridtrial.devices.pmu import PHASORS
 from gridtrial.network import address
 from gridtrial.network.settings import Capture
 from gridtrial.protocols import c37118, pcapng
-from gridtrial.protocols.internet import Framer
 from gridtrial.results.capture import CaptureWriter
+from gridtrial.results.folder import PCAP
 
-PMUS, RATE, PACKETS, PEER_PACKETS = 8, 30, 200_000, 10_000
+PMUS, RATE, PACKETS = 8, 30, 200_000
+LARGE_BYTES = 10**9
 START_S = 1_700_000_000
 CONFIGURATION = c37118.Configuration((c37118.Station("bus", 1, PHASORS, 60),), RATE)
 BODY = c37118.DataLayout(CONFIGURATION).pack([0, *range(12), 60, 0])
@@ -34,61 +33,58 @@ def frames(count):
 
 
 def write_ours(sent):
+    """Returns the capture's path. Each goes in a new folder, since the writer replaces nothing."""
+    folder = Path(mkdtemp(dir="."))
     hosts = [f"pmu_{number}" for number in range(PMUS)]
-    writer = CaptureWriter(Path(), Capture(), [*hosts, "pdc"])
+    writer = CaptureWriter(folder, Capture(), [*hosts, "pdc"])
     addresses = [address.Address(host, "pdc", address.UDP, 50000, c37118.UDP_PORT) for host in hosts]
     for number, (time_ns, pmu, frame) in enumerate(sent):
         writer.end(writer.see(time_ns, "pdc", addresses[pmu], hosts[pmu], frame, None, 1), "delivered", "pdc")
         if number % 20_000 == 0:
             writer.flush(time_ns)
     writer.close()
+    return folder / PCAP
 
 
-def write_theirs(sent):
-    with PcapNgWriter("theirs.pcapng") as writer:
-        for time_ns, pmu, frame in sent:
-            ends = IP(src=f"10.0.0.{pmu + 1}", dst="10.0.0.9") / UDP(sport=50000, dport=c37118.UDP_PORT)
-            packet = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / ends / frame
-            packet.time = START_S + time_ns / 1e9
-            writer.write(packet)
-
-
-def read_theirs():
-    """It knows the layout beforehand, and writes no table."""
-    unpack = struct.Struct(">4xHIIH14f2x").unpack
-    with PcapReader("theirs.pcapng") as reader:
-        payloads = (bytes(packet[UDP].payload) for packet in reader if UDP in packet)
-        rows = [unpack(data) for data in payloads if data[1] < 16 and not crc_hqx(data, 0xFFFF)]
-    assert len(rows) == PEER_PACKETS - PMUS
-
-
-def read_ours():
-    assert (
-        gridtrial.import_capture("traffic.pcapng", out="in", overwrite=True)["data_frames"] == PACKETS - PMUS
-    )
+def read_ours(capture):
+    assert gridtrial.import_capture(capture, out="in", overwrite=True)["data_frames"] == PACKETS - PMUS
 
 
 def rows():
     sent = list(frames(PACKETS))
-    for name, ours, theirs in (
-        ("Writing a capture", lambda: write_ours(sent), lambda: write_theirs(sent[:PEER_PACKETS])),
-        ("Importing it", read_ours, read_theirs),
+    our_rate = _rate(partial(write_ours, sent))
+    for name, write in (
+        ("Writing a capture", dpkt_peer.write_with_own_headers),
+        ("Writing it, the peer with our header templates", dpkt_peer.write_with_our_headers),
     ):
-        our_rate = PACKETS / median(lambda work=ours: timed(work), 3)
-        peer_rate = PEER_PACKETS / median(lambda work=theirs: timed(work), 3)
-        yield (
-            name,
-            f"{our_rate:,.0f} packets/s",
-            f"scapy {peer_rate:,.0f} packets/s",
-            our_rate / peer_rate,
-            20,
-        )
+        yield _row(name, our_rate, _rate(partial(write, "theirs.pcapng", sent, PMUS)))
+        assert len(dpkt_peer.read_with_fixed_offset("theirs.pcapng")) == PACKETS - PMUS
 
-    framers = [Framer(f"10.0.0.{pmu + 1}", "10.0.0.9", address.UDP, (50000, 4713)) for pmu in range(PMUS)]
+    capture = write_ours(sent)
+    our_rate = _rate(partial(read_ours, capture))
+    for name, read in (
+        ("Importing a capture", dpkt_peer.read_with_own_headers),
+        ("Importing it, the peer skipping the headers", dpkt_peer.read_with_fixed_offset),
+    ):
+        yield _row(name, our_rate, _rate(partial(read, capture)))
+        assert len(read(capture)) == PACKETS - PMUS
+    yield _large_import()
+
+
+def _rate(work):
+    return PACKETS / median(partial(timed, work), repeats=3)
+
+
+def _row(name, our_rate, peer_rate):
+    return name, f"{our_rate:,.0f} packets/s", f"dpkt {peer_rate:,.0f} packets/s", our_rate / peer_rate, None
+
+
+def _large_import():
+    framers = dpkt_peer.framers(PMUS)
     with Path("large.pcapng").open("wb") as file:
         file.write(pcapng.file_head(["tap"], {}))
-        for time_ns, pmu, frame in frames(10**9 // 148):  # Each takes 148 bytes of the file.
+        for time_ns, pmu, frame in frames(LARGE_BYTES // 148):  # Each takes 148 bytes of the file.
             file.write(pcapng.packet_block(0, START_S * 10**9 + time_ns, framers[pmu].datagram(frame)))
     wall_s, peak_mb = run_command("import", "large.pcapng", "--out", "in", "--overwrite")
     Path("large.pcapng").unlink()
-    yield "Memory, import of 1 GB", f"{peak_mb:.0f} MB, {wall_s:.0f} s", "limit 500 MB", 500 / peak_mb, 1
+    return "Memory, import of 1 GB", f"{peak_mb:.0f} MB, {wall_s:.0f} s", "limit 500 MB", 500 / peak_mb, 1

@@ -1,11 +1,14 @@
 """Whole commands: beside ANDES, at start-up, and on ten times the work."""
 
+import json
 import os
+import sys
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import andes_peer
-from measure import median, quiet, run_command, timed
+from measure import median, quiet, run_command, run_program, timed
 
 import gridtrial
 from gridtrial.grid.transmission.loading import case_files
@@ -22,20 +25,25 @@ def measured(*words, repeats=5):
 
 
 def rows():
-    (our_s, peak_mb), checked = measured(*RUN), load("sps-firewall")
+    our_s, peak_mb = measured(*RUN)
+    checked = load("sps-firewall")
     federation_s = median(lambda: timed(lambda: execute(checked, Path("run"), overwrite=True, report=False)))
     events = gridtrial.open_run("run").events
     trip_s, shed_s = (events.time_s[events.kind == kind].max() for kind in ("generator_tripped", "load_shed"))
-    same = [{"do": "trip_generator", "bus": 1, "at": trip_s}]
-    same += [{"do": "shed_load", "bus": bus, "fraction": 1 / 3, "at": shed_s} for bus in (5, 6)]
+    files = [str(path) for path in case_files("wscc9", None)]
+    job = andes_peer.Job(files, andes_peer.trip_and_shed(trip_s, shed_s), 300)
     with quiet():
-        table, peer_s = andes_peer.simulate(
-            *case_files("wscc9", None), same, 300, 1 / 120, andes_peer.DEFAULT_LOADS
-        )
-    assert abs(60 * table.speed_g2_pu.iloc[-1] - 59.994) < 0.005, "the peer should recover as we do"
-    peer = f"ANDES {peer_s:.1f} s"
-    yield "`sps-firewall`, the federation", f"{federation_s:.2f} s", peer, peer_s / federation_s, 20
-    yield "`gridtrial run sps-firewall`", f"{our_s:.2f} s, {peak_mb:.0f} MB", peer, peer_s / our_s, 10
+        choice = job.best(andes_peer.NINE_BUS)
+        final_hz = 60 * job.trajectory(choice.setting)[1][-1, 1]
+        integration_s = median(partial(job.integration_s, choice.setting), repeats=3)
+    assert abs(final_hz - 59.994) < 0.005, "the peer should recover as we do"
+    peer = f"ANDES {choice.beside(integration_s)}"
+    yield "`sps-firewall`, the federation", f"{federation_s:.2f} s", peer, integration_s / federation_s, 20
+
+    # Loading numba's compiled code may cost a short process more than it saves.
+    process_s, peer_mb = min(_andes_process(job._replace(numba=on), choice.setting) for on in (False, True))
+    peer = f"ANDES {choice.beside(process_s)}, {peer_mb:.0f} MB"
+    yield "`gridtrial run sps-firewall`", f"{our_s:.2f} s, {peak_mb:.0f} MB", peer, process_s / our_s, 10
 
     for command, limit_s in (("--help", 0.3), ("list", 0.3), ("schema", 0.3), ("check coupled", 1)):
         wall_s = measured(*command.split())[0]
@@ -43,6 +51,10 @@ def rows():
     with patch.dict(os.environ, GRIDTRIAL_CACHE=str(Path("empty").absolute())), quiet():
         wall_s = run_command(*RUN)[0]
     yield "The first run, compiling included", f"{wall_s:.1f} s", "limit 30 s", 30 / wall_s, 1
+
+
+def _andes_process(job, setting):
+    return median(partial(run_program, sys.executable, andes_peer.__file__, json.dumps([job, setting])))
 
 
 def scaling_rows():

@@ -8,6 +8,7 @@ import math
 import time
 
 import dpsimpy as dp
+import numpy as np
 
 from gridtrial.grid.transmission.case import Case
 
@@ -15,8 +16,29 @@ VOLTS = 230e3  # Everything is referred to the transmission voltage.
 OFF = dp.LogLevel.off
 
 
-def simulate(case: Case, duration_s: float, step_s: float, step_at_s: float, step_mw: float):
-    """Returns the wall time of the integration alone, and the final speed of generator 1 in pu."""
+def integrate(case: Case, duration_s: float, step_s: float, step_at_s: float, step_mw: float):
+    """The wall time of the integration alone."""
+    run, _ = _prepare(case, duration_s, step_s, step_at_s, step_mw)
+    started = time.perf_counter()
+    run.run()
+    return time.perf_counter() - started
+
+
+def speeds(case: Case, duration_s: float, step_s: float, step_at_s: float, step_mw: float):
+    """The times of its steps, and the speeds in pu by step and machine."""
+    run, machines = _prepare(case, duration_s, step_s, step_at_s, step_mw)
+    attributes = [machine.attr("w_r") for machine in machines]
+    steps = range(1, round(duration_s / step_s) + 1)
+    rows = []
+    run.start()
+    for _ in steps:
+        run.next()
+        rows.append([attribute.get() for attribute in attributes])
+    run.stop()
+    return np.array(steps) * step_s, np.array(rows)
+
+
+def _prepare(case, duration_s, step_s, step_at_s, step_mw):
     flow, _, _ = _build(case, dynamic=False)
     first = _simulation("flow", flow, 0.1, 0.1)
     first.set_solver(dp.Solver.NRP)
@@ -34,9 +56,7 @@ def simulate(case: Case, duration_s: float, step_s: float, step_at_s: float, ste
     run.do_init_from_nodes_and_terminals(True)
     run.do_system_matrix_recomputation(True)  # Without it, the machines never move.
     run.add_event(dp.event.SwitchEvent(step_at_s, switch, True))
-    started = time.perf_counter()
-    run.run()
-    return time.perf_counter() - started, machines[0].attr("w_r").get()
+    return run, machines
 
 
 def _simulation(name, system, duration_s, step_s):

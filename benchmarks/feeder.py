@@ -20,27 +20,36 @@ LARGE_BUSES = {"675": "m1026706", "646": "m1047515", "611": "l2823611"}
 
 
 def plain_loop(circuit_name, buses, steps):
-    """Steps a second. It re-dispatches three Storage elements and solves, and does nothing else."""
+    """Steps a second. It re-dispatches three plants and solves, and does nothing else.
+
+    They are Generator elements, as ours are: changing a Storage element rebuilds the admittance matrix.
+    """
     circuit, engine = load_circuit(circuit_name), opendss.acquire()
     opendss.compile_script(engine, [("peer", command) for command in circuit.commands], circuit.data)
+    generators = engine.Generators
+    solution = engine.Solution
+    numbers = []
     for index, bus in enumerate(buses):
         phases = circuit.phases[bus]
         kv = circuit.base_kv[bus] * (3**0.5 if len(phases) > 1 else 1)
         nodes = ".".join(map(str, phases))
         engine(
-            f"new storage.b{index} bus1={bus}.{nodes} phases={len(phases)} kv={kv} "
-            "kwrated=150 kva=150 kwhrated=600 %stored=50"
+            f"new generator.peer_{index} bus1={bus}.{nodes} phases={len(phases)} kv={kv} "
+            "kw=0 pf=1 model=1 status=fixed vminpu=0.5 vmaxpu=2"
         )
-    engine.Solution.Solve()
-    engine.Solution.ControlMode(TIMED_CONTROLS)
+        generators.Name(f"peer_{index}")
+        numbers.append(generators.Idx())
+    solution.Solve()
+    solution.ControlMode(TIMED_CONTROLS)
     started = time.perf_counter()
     for step in range(steps):
-        for index in range(len(buses)):
-            engine.Text.Command(f"storage.b{index}.kw={30 + 0.1 * (step % 7)}")
-        engine.Solution.DblHour(step * PERIOD_S / 3600)
-        engine.Solution.Solve()
+        for number in numbers:
+            generators.Idx(number)
+            generators.kW(30 + 0.1 * (step % 7))
+        solution.DblHour(step * PERIOD_S / 3600)
+        solution.Solve()
     rate = steps / (time.perf_counter() - started)
-    assert engine.Solution.Converged()
+    assert solution.Converged()
     opendss.release(engine)
     return rate
 
@@ -67,11 +76,11 @@ def rows():
             "feeder.areas": {f"area{n}": [bus] for n, bus in enumerate(LARGE_BUSES.values(), 1)},
         }
         changes |= {f"feeder.bess.{name}.bus": bus for name, bus in LARGE_BUSES.items()}
-        peer = median(lambda: plain_loop(str(LARGE), list(LARGE_BUSES.values()), 200), repeats=3)
+        peer = median(lambda: plain_loop(str(LARGE), list(LARGE_BUSES.values()), 2000), repeats=3)
         ours = median(lambda: co_simulation(changes, 2000), repeats=3)
         yield "Volt-watt, 8500-node", f"{ours:,.0f} steps/s", f"OpenDSS {peer:,.0f} steps/s", ours / peer, 2
     else:
-        print("| Volt-watt, 8500-node | set IEEE_8500_MASTER to its Master.dss | | | |")
+        yield "Volt-watt, 8500-node", "set IEEE_8500_MASTER to its Master.dss", "", None, None
 
     (_, short_mb), (_, long_mb) = (
         run_command("run", "voltwatt-campaign", "--set", f"duration={d} d") for d in (3, 30)

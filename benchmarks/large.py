@@ -1,25 +1,14 @@
 """Large cases and networks."""
 
-import time
 from pathlib import Path
 
-import andes
-import andes_peer
 import pandapower
 import pandapower.networks
 import yaml
-from measure import median, quiet, run_command
-
-from gridtrial.core.clock import ns
-from gridtrial.grid.transmission.loading import load_case
-from gridtrial.grid.transmission.settings import Transmission
-from gridtrial.grid.transmission.solver import Solver
-
-WECC = [Path(andes.__file__).parent / "cases" / "wecc" / name for name in ("wecc.raw", "wecc_full.dyr")]
+from measure import run_command
 
 
 def rows():
-    yield _wecc()
     pandapower.to_json(net := pandapower.networks.GBnetwork(), "gb.json")
     grid = {"case": "gb.json", "typical_machines": True}
     largest = int(net.bus.name[net.gen.bus[net.gen.p_mw.idxmax()]])
@@ -39,21 +28,3 @@ def _command(scenario):
     Path("large.yaml").write_text(yaml.safe_dump(scenario))
     results = [run_command("run", "large.yaml", "--out", "large", "--overwrite") for _ in range(4)]
     return sorted(results[1:])[1]
-
-
-def _wecc():
-    case, duration_s = load_case(*map(str, WECC)), 20
-
-    def ours():
-        solver = Solver(case, Transmission(case="wecc", protection=False), [])
-        started = time.perf_counter()
-        solver.advance(ns(1))
-        solver.trip_generator(case.generator_labels.index("8"), "trip")
-        solver.advance(ns(duration_s))
-        return time.perf_counter() - started
-
-    with quiet():
-        trip = [{"at": 1, "do": "trip_generator", "bus": 8}]
-        peer_s = andes_peer.simulate(*WECC, trip, duration_s, 1 / 120, andes_peer.DEFAULT_LOADS)[1]
-    our_s = median(ours)
-    return "Solver, 179-bus", f"{1e3 * our_s:.0f} ms", f"ANDES {peer_s:.1f} s", peer_s / our_s, 200

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+GRIDTRIAL = Path(sys.executable).with_name("gridtrial")
 # Runs a command and prints its time and peak memory. A child of this large process would inherit our peak.
 MEASURE = """import resource, subprocess, sys, time
 started = time.perf_counter()
@@ -34,15 +35,19 @@ def quiet():
 
 
 def median(measure, repeats=5):
+    """Of an odd number of runs. Results that are tuples go by their first item."""
     measure()  # Warms the caches.
-    return statistics.median(measure() for _ in range(repeats))
+    return statistics.median_low(measure() for _ in range(repeats))
+
+
+def run_program(*command):
+    """The wall time in seconds and the peak memory in MB."""
+    wall_s, peak_kb = subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
+    return float(wall_s), int(peak_kb) * 1024 / 1e6
 
 
 def run_command(*words):
-    """The wall time in seconds and the peak memory in MB of a gridtrial command."""
-    command = [Path(sys.executable).with_name("gridtrial"), *words]
-    wall_s, peak_kb = subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
-    return float(wall_s), int(peak_kb) * 1024 / 1e6
+    return run_program(GRIDTRIAL, *words)
 
 
 def timed(function):
@@ -53,7 +58,7 @@ def timed(function):
 
 def watch_command(*words):
     """The wall time, and the memory in MB of the command and of all its children, twice a second."""
-    command = [Path(sys.executable).with_name("gridtrial"), *map(str, words)]
+    command = [GRIDTRIAL, *map(str, words)]
     started, samples = time.perf_counter(), []
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:

@@ -1,6 +1,7 @@
-"""The SplitNN's search and predictions beside plain PyTorch, and the time of the reproduction."""
+"""The SplitNN's search and predictions beside PyTorch's stock modules, and the time of the reproduction."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from measure import median, timed, watch_command
 import gridtrial
 from gridtrial.core.progress import silent
 from gridtrial.core.seeds import stream
+from gridtrial.ml.parallel import one_thread_each
 from gridtrial.ml.splitnn.design import draw, preset
 from gridtrial.ml.splitnn.evaluation import attacked
 from gridtrial.ml.splitnn.fitting import Fitting
@@ -19,85 +21,103 @@ from gridtrial.ml.splitnn.layout import Layout, load_samples
 from gridtrial.ml.splitnn.search import search
 from gridtrial.ml.tables import read_tables
 
-RUNS, TRIALS, PEER_EPOCHS = 110, 30, 6
+RUNS, TRIALS, EPOCHS = 110, 30, 9
+LONE_SAMPLES = 1000
+BATCH_RUNS = (7, 70)
 DESIGN = preset("binary", "resilient")
 
 
 def rows():
     study = gridtrial.study("voltwatt-dataset", set={"sample.count": RUNS})
     fitting = Fitting(load_samples(read_tables(study.folder), Layout("binary")), "binary", seed=1)
-    yield from _prediction(fitting)
-    yield _search(fitting)
+    network = fitting.fit(DESIGN, 1, lambda _: None).network
+    data = fitting.features["training"]
+    lone = [tuple(torch.from_numpy(own[None, [row]]) for own in data.values) for row in range(LONE_SAMPLES)]
+    batches = [data.of_groups(np.unique(data.groups)[:runs]) for runs in BATCH_RUNS]
 
+    # All of ours go first, with the allocator as users have it.
+    our_lone_s = _time_s(partial(_one_by_one, network, lone))
+    our_batches_s = [_time_s(partial(_predict, network, samples)) for samples in batches]
+    our_replayed_s = _time_s(partial(_predict, network, batches[-1], replayed=(0, 1)))
+    started = time.perf_counter()
+    our_loss = search(fitting, DESIGN, TRIALS, EPOCHS, Path("search"), silent)[1].validation_loss.min()
+    our_search_s = time.perf_counter() - started
 
-def _search(fitting):
-    """Ours gets more epochs until its best trial is as good as the peer's."""
-    theirs, parts = [], [fitting.features[name] for name in ("training", "validation")]
-    designs = [draw(DESIGN, stream(fitting.seed, f"trial/{number}")) for number in range(1, TRIALS + 1)]
-    peer_s = timed(
-        lambda: theirs.extend(torch_peer.train(*parts, 2, design, PEER_EPOCHS) for design in designs)
-    )
-    for epochs in range(PEER_EPOCHS + 2, 3 * PEER_EPOCHS):
-        started = time.perf_counter()
-        ours = search(fitting, DESIGN, TRIALS, epochs, Path(f"search-{epochs}"), silent)[1].validation_loss
-        our_s = time.perf_counter() - started
-        if min(ours) <= min(theirs):
-            break
-    our_text, peer_text = (
-        f"{wall_s:.0f} s, loss {min(losses):.3f}" for wall_s, losses in ((our_s, ours), (peer_s, theirs))
-    )
-    return "SplitNN, random search", our_text, f"PyTorch {peer_text}", peer_s / our_s, 2
-
-
-def _prediction(fitting):
-    network, data = fitting.fit(DESIGN, 1, lambda _: None).network, fitting.features["training"]
+    torch_peer.keep_freed_memory()
     peer = torch_peer.SplitNN([own.shape[1] for own in data.values], 2, DESIGN).eval()
-    lone = [[torch.from_numpy(own[None, row : row + 1]) for own in data.values] for row in range(1000)]
+    yield _row("one sample", len(lone), our_lone_s, _peer_one_by_one(peer, lone))
+    for samples, our_s in zip(batches, our_batches_s, strict=True):
+        count = len(samples.first)
+        best = _peer_batch(peer, samples)
+        yield _row(f"{count:,} samples", count, our_s, best)
+    yield _row("the same, two clients replayed", count, our_replayed_s, best)
 
-    @torch.inference_mode()
-    def ours_one_by_one():
-        states, arrived = [None] * 3, torch.ones(3, 1, dtype=bool)
-        for features in lone:
-            sent, states = network.activations(features, states)
-            network.centre.forward(torch.stack(sent), arrived)
+    designs = [draw(DESIGN, stream(fitting.seed, f"trial/{number}")) for number in range(1, TRIALS + 1)]
+    started = time.perf_counter()
+    peer_loss = torch_peer.search(data, fitting.features["validation"], 2, designs, EPOCHS)
+    peer_s = time.perf_counter() - started
+    yield (
+        "SplitNN, random search",
+        f"{our_search_s:.0f} s, loss {our_loss:.3f}",
+        f"PyTorch {peer_s:.0f} s, loss {peer_loss:.3f}",
+        peer_s / our_search_s,
+        2,
+    )
 
-    @torch.no_grad()
-    def theirs(batches):
-        states = [None] * 3
-        for features in batches:
-            states = peer(features, states)[1]
 
-    def ours(samples, replayed=()):
-        sent = activations_of(network, samples)
-        received = (
-            attacked(sent, "replay", replayed, stream(1, "replay")) if replayed else (sent, everyone(sent))
+@torch.inference_mode()
+def _one_by_one(network, lone):
+    states = [None] * len(network.clients)
+    arrived = torch.ones(len(states), 1, dtype=bool)
+    for features in lone:
+        sent, states = network.activations(features, states)
+        network.centre.forward(torch.stack(sent), arrived)
+
+
+def _predict(network, samples, replayed=()):
+    sent = activations_of(network, samples)
+    received = attacked(sent, "replay", replayed, stream(1, "replay")) if replayed else (sent, everyone(sent))
+    logits_of(network, *received)
+
+
+def _peer_one_by_one(peer, lone):
+    """Its least time, and the build that gave it."""
+    with one_thread_each():
+        builds = torch_peer.builds(peer, lone[0])
+        return min(
+            (_time_s(partial(torch_peer.predict, model, lone)), name) for name, model in builds.items()
         )
-        logits_of(network, *received)
 
-    def row(name, our_work, their_work, count, target=2):
-        our_us, peer_us = (
-            1e6 * median(lambda work=work: timed(work), 9) / count for work in (our_work, their_work)
-        )
-        return (
-            f"SplitNN, {name}",
-            f"{our_us:.3g} µs a sample",
-            f"PyTorch {peer_us:.3g} µs",
-            peer_us / our_us,
-            target,
-        )
 
-    yield row("one sample", ours_one_by_one, lambda: theirs(lone), len(lone))
-    for runs in (7, 70):
-        samples = data.of_groups(np.unique(data.groups)[:runs])
-        batch, count = [torch_peer.by_step(samples)[0]], len(samples.first)
-        yield row(f"{count:,} samples", lambda s=samples: ours(s), lambda b=batch: theirs(b), count)
-    yield row("the same, two clients replayed", lambda: ours(samples, (0, 1)), lambda: theirs(batch), count)
+def _peer_batch(peer, samples):
+    """The same, for the whole batch with torch's own threads, or for blocks with a thread for each core."""
+    whole = tuple(torch_peer.by_step(samples)[0])
+    shares = torch_peer.in_blocks(whole)
+    times_s = []
+    for name, model in torch_peer.builds(peer, whole).items():
+        predict = partial(torch_peer.predict, model)
+        times_s.append((_time_s(partial(predict, [whole])), name))
+        times_s.append((_time_s(partial(torch_peer.in_threads, predict, shares)), name))
+    return min(times_s)
+
+
+def _time_s(work):
+    return median(partial(timed, work), repeats=9)
+
+
+def _row(name, count, our_s, peer):
+    peer_s, build = peer
+    our_text = f"{1e6 * our_s / count:.3g} µs a sample"
+    return f"SplitNN, {name}", our_text, f"PyTorch {1e6 * peer_s / count:.3g} µs, {build}", peer_s / our_s, 2
+
+
+def quick_rows():
+    wall_s, _ = watch_command("reproduce", "splitnn", "--quick", "--out", "quick")
+    yield "`reproduce splitnn --quick`", f"{wall_s:.0f} s", "limit 120 s", 120 / wall_s, 1
 
 
 def reproduction_rows():
-    for options, limit_s in ((["--quick"], 120), ([], 1200)):
-        name = " ".join(["reproduce splitnn", *options])
-        wall_s, samples = watch_command(*name.split(), "--out", f"splitnn-{limit_s}")
-        yield f"`{name}`", f"{wall_s:.0f} s", f"limit {limit_s} s", limit_s / wall_s, 1
+    wall_s, samples = watch_command("reproduce", "splitnn", "--out", "whole")
+    yield "`reproduce splitnn`", f"{wall_s:.0f} s", "limit 1200 s", 1200 / wall_s, 1
     peak_mb = max(map(sum, samples))
     yield "Its memory, workers included", f"{peak_mb:.0f} MB", "limit 2000 MB", 2000 / peak_mb, 1

@@ -1,16 +1,15 @@
 """A study's throughput beside ANDES, how it scales, and its memory and the export's."""
 
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import andes_peer
-from measure import run_command, watch_command
+from measure import quiet, run_command, watch_command
 
 from gridtrial.grid.transmission.loading import case_files
 
-RUNS, PEER_RUNS, CORES = 1000, 6, 2
+RUNS, PEER_RUNS, CORES = 1000, 40, 2
 STUDY = """
 scenario: sps-firewall
 set: {duration: 30, events.flood.at: 1, events.trip.at: 3}
@@ -18,20 +17,11 @@ sample: {count: 1000, keys: {events.firewall.delay: {from: 0 s, to: 1 s}}}
 """
 
 
-def andes_run(_number):
-    """Loading the case is counted, and importing ANDES is not."""
-    events = [{"do": "trip_generator", "bus": 1, "at": 3}]
-    events += [{"do": "shed_load", "bus": bus, "fraction": 1 / 3, "at": 3.9} for bus in (5, 6)]
-    started = time.perf_counter()
-    andes_peer.simulate(*case_files("wscc9", None), events, 30, 1 / 120, andes_peer.DEFAULT_LOADS)
-    return time.perf_counter() - started
-
-
-def andes_study():
-    """The time for all the runs, from a sample. Each process's first run is not counted."""
+def andes_study(job, setting):
+    """The time for all the runs, scaled up from a sample. Starting the processes is not counted."""
     with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
-        times_s = list(pool.map(andes_run, range(CORES + PEER_RUNS)))[CORES:]
-    return sum(times_s) / PEER_RUNS * RUNS / CORES
+        workers = [pool.submit(job.repeated_s, setting, PEER_RUNS // CORES) for _ in range(CORES)]
+        return max(worker.result() for worker in workers) * RUNS / PEER_RUNS
 
 
 def rows():
@@ -43,10 +33,15 @@ def rows():
 
     study("warm", 2)
     few = study("few", RUNS // 10)[1]
+    job = andes_peer.Job(case_files("wscc9", None), andes_peer.trip_and_shed(trip_s=3, shed_s=3.9), 30)
+    with quiet():
+        choice = job.best(andes_peer.NINE_BUS)
     # Before and after, since a shared machine's speed drifts.
-    before_s, (our_s, many), after_s = andes_study(), study("many", RUNS), andes_study()
+    before_s = andes_study(job, choice.setting)
+    our_s, many = study("many", RUNS)
+    after_s = andes_study(job, choice.setting)
     peer_s = (before_s + after_s) / 2
-    yield "Study of 1,000 runs", f"{our_s:.0f} s", f"ANDES {peer_s:,.0f} s", peer_s / our_s, 15
+    yield "Study of 1,000 runs", f"{our_s:.0f} s", f"ANDES {choice.beside(peer_s)}", peer_s / our_s, 15
     alone_s = study("alone", RUNS, workers=1)[0]
     yield "The same, two workers", f"{our_s:.0f} s", f"one worker {alone_s:.0f} s", alone_s / our_s, 1.7
     for name, part in (("driver", slice(1)), ("worker", slice(1, None))):

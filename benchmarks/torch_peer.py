@@ -1,19 +1,51 @@
-"""A SplitNN as it is usually written in PyTorch: stock modules, an ordinary loop, and torch's own threads.
+"""A SplitNN of PyTorch's stock modules, with the same layers, features, pooling and faults as ours.
 
-It has the same layers, features, batches, pooling, simulated faults and schedule as ours.
+It has our tricks too: blocks that stay in the cache, a thread for each job, the LSTM cell for a lone sample,
+fused Adam, a loss on every third row, and a search that stops its poor trials early.
 """
 
 import copy
+import ctypes
+import math
+import platform
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from shutil import which
 
 import numpy as np
 import torch
+from joblib import cpu_count
 from torch import nn
 
 from gridtrial.core.seeds import stream
-from gridtrial.ml.splitnn.design import OUTPUTS
+from gridtrial.ml.parallel import one_thread_each
+from gridtrial.ml.splitnn.design import MEMORY, OUTPUTS
 from gridtrial.ml.splitnn.faults import with_faults
+from gridtrial.ml.splitnn.inference import BLOCK_ROWS
 from gridtrial.ml.splitnn.pooling import POOLS, pooled_width
-from gridtrial.ml.splitnn.training import HALVE_AFTER, LANES, LEAST_RATE, MAX_GRADIENT, STEPS, STOP_AFTER
+from gridtrial.ml.splitnn.search import CUT
+from gridtrial.ml.splitnn.training import HALVE_AFTER, LANES, LEAST_RATE, MAX_GRADIENT, STEPS, STRIDE
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+MAX_SHAPES = 100  # Past its limit, torch.compile would run the rest eagerly.
+EVERY_STEP = slice(None)
+
+
+def keep_freed_memory():
+    """From now on. glibc would give each large tensor back to the system, and fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(M_MMAP_MAX, 0)
+
+
+def in_threads(function, items):
+    with (
+        one_thread_each(),
+        ThreadPoolExecutor(cpu_count(), initializer=torch.set_num_threads, initargs=(1,)) as pool,
+    ):
+        return list(pool.map(function, items))
 
 
 def dense(inputs, width, layers, outputs):
@@ -28,9 +60,13 @@ class Local(nn.Module):
         self.lstm = nn.LSTM(design.memory, design.memory)
         self.dense = dense(design.memory, design.local_width, design.local_layers, OUTPUTS)
 
-    def forward(self, features, state):
-        remembered, state = self.lstm(self.narrow(features), state)
-        return self.dense(remembered).flatten(0, 1), tuple(each.detach() for each in state)
+    def forward(self, features, state, steps):
+        narrowed = self.narrow(features)
+        if len(features) == 1:
+            hidden, cell = torch.lstm_cell(narrowed[0], state, *self.lstm.all_weights[0])
+            return self.dense(hidden), (hidden, cell)
+        remembered, (hidden, cell) = self.lstm(narrowed, tuple(each[None] for each in state))
+        return self.dense(remembered[steps]).flatten(0, 1), (hidden[0].detach(), cell[0].detach())
 
 
 class SplitNN(nn.Module):
@@ -43,9 +79,10 @@ class SplitNN(nn.Module):
         width = pooled_width(design.pooling, len(features))
         self.centre = dense(width, design.global_width, design.global_layers, classes)
 
-    def activations(self, features, states):
-        results = [local(own, state) for local, own, state in zip(self.locals, features, states, strict=True)]
-        return torch.stack([sent for sent, _ in results]), [state for _, state in results]
+    def activations(self, features, states, steps=EVERY_STEP):
+        inputs = zip(self.locals, features, states, strict=True)
+        results = [local(own, state, steps) for local, own, state in inputs]
+        return torch.stack([sent for sent, _ in results]), tuple(state for _, state in results)
 
     def decide(self, sent, random):
         """With `random`, clients have faults."""
@@ -54,9 +91,43 @@ class SplitNN(nn.Module):
         )
         return self.centre(self.pool(sent, arrived[..., None]))
 
-    def forward(self, features, states, random=None):
+    def forward(self, features, states):
         sent, states = self.activations(features, states)
-        return self.decide(sent, random), states
+        return self.decide(sent, None), states
+
+
+def fresh_states(features):
+    return tuple((torch.zeros(own.shape[1], MEMORY), torch.zeros(own.shape[1], MEMORY)) for own in features)
+
+
+@torch.no_grad()
+def predict(model, blocks):
+    """Each block has every client's features by step and run, and follows the block before in time."""
+    states = fresh_states(blocks[0])
+    for features in blocks:
+        states = model(features, states)[1]
+
+
+def in_blocks(features):
+    """For each core, its share of the runs in blocks of one size."""
+    steps, runs, _ = features[0].shape
+    count = math.ceil(steps * runs / cpu_count() / BLOCK_ROWS)
+    while steps % count:
+        count += 1
+    shares = zip(*(own.tensor_split(cpu_count(), 1) for own in features), strict=True)
+    return [list(zip(*(own.contiguous().chunk(count) for own in share), strict=True)) for share in shares]
+
+
+def builds(model, features):
+    """The model in each of the ways that PyTorch can run it, for blocks like `features`."""
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        traced = torch.jit.freeze(torch.jit.trace(model, (features, fresh_states(features))))
+    ways = {"eager": model, "TorchScript": traced}
+    if which("g++"):
+        ways["compiled"] = torch.compile(
+            model, dynamic=False, recompile_limit=MAX_SHAPES, options={"freezing": True}
+        )
+    return ways
 
 
 def by_step(samples):
@@ -73,35 +144,65 @@ def loss_of(classes):
     return nn.CrossEntropyLoss(1 / torch.bincount(classes[classes >= 0]), ignore_index=-1)
 
 
-def train(training, validation, classes, design, epochs):
-    """The least validation loss."""
-    torch.manual_seed(1)
-    (features, truth), (held_out, held_out_truth) = by_step(training), by_step(validation)
-    model, random = SplitNN([own.shape[-1] for own in features], classes, design), np.random.default_rng(1)
-    adam, loss, fresh = (
-        torch.optim.Adam(model.parameters(), design.learning_rate),
-        loss_of(truth),
-        [None] * len(features),
-    )
-    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
-        adam, factor=0.5, patience=HALVE_AFTER - 1, threshold=0, min_lr=LEAST_RATE
-    )
-    losses, best = [], None
-    while len(losses) < epochs and (not losses or len(losses) - np.argmin(losses) <= STOP_AFTER):
-        for runs in torch.randperm(truth.shape[1]).tensor_split(-(-truth.shape[1] // LANES)):
-            states = fresh
+class Trial:
+    def __init__(self, training, validation, classes, design):
+        """Both sets are by step and run."""
+        self.loss = math.inf
+        """The least validation loss."""
+        self.best = None
+        self._training = training
+        self._validation = validation
+        self._model = SplitNN([own.shape[-1] for own in training[0]], classes, design)
+        self._random = np.random.default_rng(1)
+        self._adam = torch.optim.Adam(self._model.parameters(), design.learning_rate, fused=True)
+        self._plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
+            self._adam, factor=0.5, patience=HALVE_AFTER - 1, threshold=0, min_lr=LEAST_RATE
+        )
+
+    def train(self, epochs):
+        for _ in range(epochs):
+            self._epoch()
+            loss = self._validation_loss()
+            self._plateau.step(loss)
+            if loss < self.loss:
+                self.loss = loss
+                self.best = copy.deepcopy(self._model.state_dict())
+
+    def _epoch(self):
+        features, truth = self._training
+        loss = loss_of(truth)
+        order = torch.from_numpy(self._random.permutation(truth.shape[1]))
+        for runs in order.tensor_split(math.ceil(len(order) / LANES)):
+            states = fresh_states([own[:1, runs] for own in features])
+            steps = slice(self._random.integers(STRIDE), None, STRIDE)
             for at in range(0, len(truth), STEPS):
-                logits, states = model([own[at : at + STEPS, runs] for own in features], states, random)
-                adam.zero_grad()
-                loss(logits, truth[at : at + STEPS, runs].flatten()).backward()
-                nn.utils.clip_grad_norm_(model.parameters(), MAX_GRADIENT)
-                adam.step()
-        with torch.no_grad():
-            # The same faults in the same rows as ours has, so that the losses compare.
-            sent = model.activations(held_out, fresh)[0].unflatten(1, held_out_truth.shape).transpose(1, 2)
-            logits = model.decide(sent.flatten(1, 2), stream(1, "validation faults"))
-            losses.append(loss_of(held_out_truth)(logits, held_out_truth.T.flatten()).item())
-        plateau.step(losses[-1])
-        best = copy.deepcopy(model.state_dict()) if losses[-1] == min(losses) else best
-    model.load_state_dict(best)
-    return min(losses)
+                block = [own[at : at + STEPS].index_select(1, runs) for own in features]
+                sent, states = self._model.activations(block, states, steps)
+                logits = self._model.decide(sent, self._random)
+                self._adam.zero_grad()
+                loss(logits, truth[at : at + STEPS, runs][steps].flatten()).backward()
+                nn.utils.clip_grad_norm_(self._model.parameters(), MAX_GRADIENT, foreach=True)
+                self._adam.step()
+
+    @torch.no_grad()
+    def _validation_loss(self):
+        """With the same faults in the same rows as ours has, so that the losses compare."""
+        features, truth = self._validation
+        by_step_and_run = self._model.activations(features, fresh_states(features))[0].unflatten(
+            1, truth.shape
+        )
+        sent = by_step_and_run.transpose(1, 2).flatten(1, 2)
+        logits = self._model.decide(sent, stream(1, "validation faults"))
+        return loss_of(truth)(logits, truth.T.flatten()).item()
+
+
+def search(training, validation, classes, designs, epochs):
+    """The least validation loss. A third of the epochs decide which third of the trials go on."""
+    torch.manual_seed(1)
+    sets = by_step(training), by_step(validation)
+    trials = [Trial(*sets, classes, design) for design in designs]
+    first_epochs = math.ceil(epochs / CUT)
+    in_threads(partial(Trial.train, epochs=first_epochs), trials)
+    finalists = sorted(trials, key=lambda trial: trial.loss)[: math.ceil(len(trials) / CUT)]
+    in_threads(partial(Trial.train, epochs=epochs - first_epochs), finalists)
+    return min(trial.loss for trial in finalists)

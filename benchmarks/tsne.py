@@ -1,15 +1,18 @@
 """t-SNE beside scikit-learn and openTSNE, how it scales, and the analytics federate beside real time."""
 
+from functools import partial
+
 import numpy as np
 import openTSNE
 import pandas as pd
 from measure import median, run_command, timed
 from scipy.spatial.distance import cdist
 from sklearn.manifold import TSNE
+from sklearn.neighbors import NearestNeighbors
 
 import gridtrial
 from gridtrial.ml.tables import read_tables
-from gridtrial.ml.tsne.embedding import PERPLEXITY, embed_points
+from gridtrial.ml.tsne.embedding import PERPLEXITY, STAGES, embed_points
 from gridtrial.ml.tsne.features import Space, views_of
 from gridtrial.ml.tsne.quality import trustworthiness
 from gridtrial.ml.tsne.rows import MAX_ROWS, Choice, read_rows
@@ -29,7 +32,37 @@ def exact_kl(affinities, points):
     return float(affinities.data @ np.log(affinities.data * total / kernel + 1e-300))
 
 
-def compare(name, features):
+def opentsne_with_our_settings(features):
+    """Ours is this, so the ratio shows only what our code around it costs."""
+    search = NearestNeighbors(algorithm="brute").fit(features)
+    distances, neighbours = search.kneighbors(n_neighbors=3 * PERPLEXITY)
+    index = openTSNE.nearest_neighbors.PrecomputedNeighbors(neighbours, distances.astype(float))
+    affinities = openTSNE.affinity.PerplexityBasedNN(perplexity=PERPLEXITY, knn_index=index, n_jobs=-1)
+    start = openTSNE.initialization.pca(features, random_state=1).astype(float)
+    places = openTSNE.TSNEEmbedding(start, affinities, negative_gradient_method="bh", n_jobs=-1)
+    for iterations, exaggeration, theta, momentum in STAGES:
+        places.optimize(
+            iterations,
+            inplace=True,
+            exaggeration=exaggeration,
+            theta=theta,
+            momentum=momentum,
+            max_step_norm=5,
+        )
+    return places
+
+
+def scikit_learn_with_our_settings(features):
+    """As near as it can be set: it has one roughness for all its iterations, and a fixed momentum."""
+    iterations = sum(stage[0] for stage in STAGES)
+    return TSNE(max_iter=iterations, angle=0.8, n_jobs=-1, random_state=1).fit_transform(features)
+
+
+def opentsne_with_its_defaults(features):
+    return openTSNE.TSNE(n_jobs=-1, random_state=1).fit(features)
+
+
+def compare(features):
     affinities = openTSNE.affinity.PerplexityBasedNN(features, PERPLEXITY, "exact", n_jobs=-1).P.tocoo()
 
     def measure(embed):
@@ -41,13 +74,15 @@ def compare(name, features):
         )
         return wall_s, f"{wall_s:.1f} s, KL {kl:.3f}, trust {trust:.4f}"
 
+    embed_points(features[:500], PERPLEXITY, seed=1)  # Starts the libraries' threads.
     our_s, ours = measure(lambda: embed_points(features, PERPLEXITY, seed=1)[0])
-    for peer, target, embed in (
-        ("scikit-learn", 2, lambda: TSNE(random_state=1).fit_transform(features)),
-        ("openTSNE", 1, lambda: openTSNE.TSNE(n_jobs=-1, random_state=1).fit(features)),
+    for name, peer, embed, target in (
+        ("t-SNE, openTSNE with our settings", "openTSNE", opentsne_with_our_settings, None),
+        ("t-SNE, scikit-learn with our settings", "scikit-learn", scikit_learn_with_our_settings, 2),
+        ("t-SNE, openTSNE with its default settings", "openTSNE", opentsne_with_its_defaults, 1),
     ):
-        peer_s, theirs = measure(embed)
-        yield f"t-SNE, {name}", ours, f"{peer} {theirs}", peer_s / our_s, target
+        peer_s, theirs = measure(partial(embed, features))
+        yield name, ours, f"{peer} {theirs}", peer_s / our_s, target
     return our_s
 
 
@@ -56,7 +91,7 @@ def rows():
         gridtrial.run("sps-reserve", seed=seed, set={"events.trip.at": 50 + 10 * seed})
         for seed in range(1, 11)
     ]
-    small_s = yield from compare("8,999 rows", fused(runs[3].dataset.head(8999)))
+    small_s = yield from compare(fused(runs[3].dataset.head(8999)))
     features = fused(runs)
     large_s = timed(lambda: embed_points(features, PERPLEXITY, seed=1))
     yield "t-SNE, 90,000 rows", f"{large_s:.0f} s", f"8,999 rows: {small_s:.1f} s", small_s / large_s, 1 / 15
