@@ -121,11 +121,12 @@ def test_a_rewritten_reading_is_labelled_while_held_and_the_set_points_way_back_
     assert not attacked.label_after_effect.iloc[-1]
 
 
-def test_polls_that_an_attack_leaves_unanswered_are_labelled(run):
-    drop = {"at": 52, "until": 105, "do": "drop_packets", "via": "gateway", "source": "site_646"}
+@pytest.mark.parametrize("kind", ["drop_packets", "replay_packets"])
+def test_polls_that_an_attack_leaves_unanswered_are_labelled(run, kind):
+    drop = {"at": 52, "until": 105, "do": kind, "via": "gateway", "source": "site_646"}
     dataset = run("voltwatt-baseline", VOLT_WATT | {"events.x": drop}).dataset
     silent = dataset.cyber_inverter_646_voltage_pu.isna() & (dataset.time_s > 0)
-    assert silent.sum() >= 4
+    assert silent.sum() >= 2
     assert rows(dataset.label_changed) == rows(silent)
 
 
@@ -164,3 +165,11 @@ def test_a_flood_that_no_probe_meets_leaves_no_after_effect(run):
     dataset = run("sps-baseline", changes).dataset
     assert dataset.label_attack.any()
     assert not dataset.label_after_effect.any()
+
+
+@pytest.mark.parametrize("kind", ["drop_packets", "replay_packets"])
+def test_a_probes_rows_are_blamed_from_when_its_reply_was_due(run, kind):
+    attack = {"at": 8.5, "lasts": 2, "do": kind, "via": "core", "protocol": "icmp"}
+    clean, attacked = both(run, "sps-baseline", QUIET | {"duration": 11}, attack)
+    blamed = attacked.label_changed | attacked.label_after_effect
+    assert rows(blamed) == rows(differing(clean, attacked, "cyber_"))

@@ -11,11 +11,9 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import grid
+from conftest import do_without, grid
 
 import gridtrial
-
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>"
 FLAGS = [
@@ -30,6 +28,9 @@ FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND"] + ["--no-sandbox"] * (
 
 @pytest.fixture
 def browse(tmp_path):
+    if not shutil.which("chromium"):
+        do_without("Chromium")
+
     def drawn(page, script=""):
         """The page once it has drawn, without its scripts. `script` may set `document.title`."""
         copy = tmp_path / "page.html"

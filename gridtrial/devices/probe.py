@@ -65,6 +65,7 @@ class _Variation:
 
 
 class _Result(NamedTuple):
+    sent_ns: int
     time_ns: int
     number: int
     """The ping's."""
@@ -82,20 +83,24 @@ class _Target:
         self._blamed: list[Mark] = []
         self._showing: list[Span] = []
 
-    def explain(self, until_ns: int, harmed_by: dict[int, list[Mark]], marks: Marks) -> None:
+    def explain(self, until_ns: int, harms: dict[int, list[Harm]], marks: Marks) -> None:
         """A result that an attack met is held until the next, and raises the variation for longer."""
-        while self.unexplained and self.unexplained[0].time_ns <= until_ns:
+        while self.unexplained and self.unexplained[0].sent_ns <= until_ns:
             result = self.unexplained.popleft()
-            culprits = harmed_by.pop(result.number, [])
+            # A replay can bring an echo's number back long after its result.
+            culprits = [harm.mark for harm in harms.pop(result.number, []) if harm.sent_ns <= result.time_ns]
             if result.rtt_ms is not None:
                 if not culprits:
                     self._unharmed.add(result.rtt_ms)
                 if result.variation_ms <= 2 * self._unharmed.ms + NEGLIGIBLE * result.rtt_ms:
                     self._blamed = []
             self._blamed = list(dict.fromkeys([*self._blamed, *culprits]))
+            start_ns = result.time_ns
+            if culprits:  # The rows lack the reply from when it was due.
+                start_ns = min(start_ns, result.sent_ns + round(1e6 * (self._unharmed.last_rtt_ms or 0)))
             for span in self._showing:
-                span.end_ns = result.time_ns
-            self._showing = [marks.show(mark, result.time_ns, NEVER_NS, CHANGES) for mark in self._blamed]
+                span.end_ns = start_ns
+            self._showing = [marks.show(mark, start_ns, NEVER_NS, CHANGES) for mark in self._blamed]
 
 
 class _Prober(Device):
@@ -103,7 +108,8 @@ class _Prober(Device):
         super().__init__(name, world)
         self._settings = settings
         self._targets = {target: _Target() for target in settings.targets}
-        self._harmed_by: dict[int, list[Mark]] = {}  # By the ping's number.
+        self.lag_ns = ns(settings.timeout) + 1
+        self._harms: dict[int, list[Harm]] = {}  # By the ping's number.
         self._tracer = world.hosts[settings.host].network.tracer
         self._tracer.follow(self._is_ours, self._trace)
 
@@ -118,7 +124,7 @@ class _Prober(Device):
         def time_out() -> None:
             target.timeouts += 1
             target.results.record(self.clock.now_ns, _TIMED_OUT)
-            target.unexplained.append(_Result(self.clock.now_ns, number, None, math.nan))
+            target.unexplained.append(_Result(sent_ns, self.clock.now_ns, number, None, math.nan))
 
         def reply() -> None:
             if self.clock.now_ns - sent_ns >= timeout_ns:
@@ -128,7 +134,9 @@ class _Prober(Device):
             target.variation.add(rtt_ms)
             target.replies += 1
             target.results.record(self.clock.now_ns, (rtt_ms, target.variation.ms, False))
-            target.unexplained.append(_Result(self.clock.now_ns, number, rtt_ms, target.variation.ms))
+            target.unexplained.append(
+                _Result(sent_ns, self.clock.now_ns, number, rtt_ms, target.variation.ms)
+            )
 
         timer = self.clock.after(timeout_ns, time_out)
         number = self.world.hosts[self._settings.host].ping(name, reply)
@@ -141,11 +149,13 @@ class _Prober(Device):
         for harm in harms:
             self._tracer.show_when_handled(harm)
             if harm.altered or harm.delay_ns or harm.destroyed:
-                self._harmed_by.setdefault(harm.payload.number, []).append(harm.mark)
+                self._harms.setdefault(harm.payload.number, []).append(harm)
 
     def explain(self, times_ns: list[int]) -> None:
         for target in self._targets.values():
-            target.explain(times_ns[-1], self._harmed_by, self.world.marks)
+            target.explain(times_ns[-1], self._harms, self.world.marks)
+        answered_ns = times_ns[-1] - self.lag_ns
+        self._harms = {number: own for number, own in self._harms.items() if own[-1].sent_ns > answered_ns}
 
     def observe(self, times_ns: list[int]) -> Columns:
         columns: Columns = {}

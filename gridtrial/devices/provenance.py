@@ -80,7 +80,8 @@ class LoopTrace:
                 self._marks.show(
                     harm.mark, arrived_ns, arrived_ns + self._memory_ns + self._polls.time_ns(1), LINGERS
                 )
-            if harm.destroyed or harm.delay_ns:
+            # A replayed segment is out of sequence, and as good as lost.
+            if harm.destroyed or harm.delay_ns or (harm.altered and not rewrites(harm)):
                 self._hindered_ns.setdefault(harm.mark, []).append(harm.sent_ns)
 
     def explain(self, times_ns: list[int], silent: Callable[[int], bool]) -> None:
