@@ -25,6 +25,6 @@ from gridtrial.ml.tsne.state_map import StateMap
 )
 def test_a_newer_format_is_refused(tmp_path, kind, manifest, read):
     path = shutil.copytree(DATA / f"{kind}-format-1", tmp_path / kind) / manifest
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(gridtrial.InputError, match="has format 2"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(gridtrial.InputError, match="has format 99"):
         read(path.parent)
