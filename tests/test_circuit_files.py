@@ -116,6 +116,10 @@ dump
         ("set loadm=admittance\n", "loadmodel=admittance is not supported"),
         ("new loadshape.s npts=9 dblfile=Master.dss\n", "is not named as a data file"),
         pytest.param((LOAD * 4).encode("utf-16-le").decode(), "is not plain text", id="utf-16"),
+        (
+            f"new loadshape.s npts=2 interval=0 mult=(1 2)\n{LOAD}~ daily=s\n",
+            "loadshape.s has npts=2 but no 'hour'",
+        ),
         ("reduce\n", "the command 'reduce' is not supported"),
         ("new line.m bus1=b bus2=c phases=2000000000\n", "OpenDSS"),
     ],

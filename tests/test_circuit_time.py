@@ -25,6 +25,8 @@ KINDS_OF_LOAD = """
 new loadshape.metered npts=2 interval=12 useactual=yes mult=(sngfile=metered.sng)
 new loadshape.both npts=2 interval=12 useactual=yes mult=(file=both.csv) qmult=(dblfile=both.dbl)
 new loadshape.uneven npts=3 hour=(0 6 24) mult=(0 1 0.5)
+new loadshape.late npts=3 hour=(2 5 9) useactual=yes mult=(100 200 400) qmult=(10 20 30)
+new load.late bus1=b kv=12.47 yearly=late
 new loadshape.edged npts=3 interval=8 mult=(1 2 3) interpolation=edge
 new load.fixed bus1=b kv=12.47 kw=500 pf=1 status=fixed daily=uneven
 new load.metered.a bus1=b kv=12.47 pf=0.8 yearly=metered
@@ -154,7 +156,7 @@ def test_shapes_der_and_controls_give_the_power_of_opendsss_yearly_mode(
 
 
 def test_every_kind_of_load_draws_what_opendss_gives_it_and_can_be_scaled(simulate, circuits):
-    table = simulate("loads", "30 h", period="1 h", load_scale=2).feeder
+    table = simulate("loads", "30 h", period="1 h", load_scale=2, start="2024-07-01").feeder
     expected = 2 * yearly_kva(circuits / "loads.dss", 182 * 24, 3600, 31)
     np.testing.assert_allclose(table.source_kw + 1j * table.source_kvar, expected, rtol=1e-4)
     np.testing.assert_allclose(table.demand_kw, expected.real, rtol=1e-4)

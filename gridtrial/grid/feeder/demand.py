@@ -10,7 +10,7 @@ from gridtrial.grid.feeder.engine import Engine
 from gridtrial.grid.feeder.inputs import LOAD, FeederInputs
 from gridtrial.grid.feeder.profiles import Series
 from gridtrial.grid.feeder.settings import Feeder
-from gridtrial.grid.feeder.shapes import LoadShape
+from gridtrial.grid.feeder.shapes import LoadShape, copy_as_multipliers
 from gridtrial.grid.feeder.synthetic import SyntheticLoad
 
 QUARTER_NS = ns(900)
@@ -96,6 +96,6 @@ class Demand:
                 continue
             if load.shape not in copies:
                 copies[load.shape] = name = f"gridtrial_{len(copies)}"
-                self._engine.Text.Command(f'new loadshape.{name} like="{load.shape}" useactual=no')
+                copy_as_multipliers(self._engine, load.shape, name)
             self._engine.Loads.Idx(number)
             self._engine.Loads.Yearly(copies[load.shape])

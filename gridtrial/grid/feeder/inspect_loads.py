@@ -23,7 +23,7 @@ def inspect_loads(engine: Engine, master: Path, yearly: bool) -> list[LoadFacts]
         ]
     if any(load.shape_in_kw and not load.multiplier for load in loads):
         raise InputError(f"{master}: loadmult=0 is not supported with shapes in kW (useactual): remove it")
-    return _with_shapes_as_multipliers(engine, loads)
+    return _with_shapes_as_multipliers(engine, loads) if yearly else loads
 
 
 def _as_given(engine: Engine, yearly: bool) -> LoadFacts:
@@ -73,9 +73,8 @@ def _with_shapes_as_multipliers(engine: Engine, loads: list[LoadFacts]) -> list[
         engine.LoadShape.Name(shape)
         has_kvar[shape] = bool(engine.LoadShape.QMult().any())
         engine.LoadShape.PMult(np.ones(engine.LoadShape.Npts()))
-    if not has_kvar:
-        return loads
     # Without kvar in its shape, a load keeps its power factor only if it was given one. A solve shows which.
+    # If a shape is so damaged that it crashes OpenDSS, this is also where that happens, and not in a run.
     engine.Solution.Mode(YEARLY)
     engine.Solution.ControlMode(CONTROLS_OFF)
     engine.Solution.Number(1)

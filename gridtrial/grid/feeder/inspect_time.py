@@ -1,8 +1,11 @@
 """Finds the shapes and the controls through which a compiled circuit depends on time."""
 
+from pathlib import Path
+
 import numpy as np
 
 from gridtrial.core.clock import DAY_S, exact
+from gridtrial.core.errors import InputError
 from gridtrial.grid.feeder.engine import Engine, names_of, property_of
 from gridtrial.grid.feeder.facts import TimeFacts
 
@@ -18,14 +21,20 @@ SHAPE_PROPERTIES: dict[str, list[tuple[str, ...]]] = {
     "storagecontroller": [("yearly", "daily")],
     "capcontrol": [("controlsignal",)],
 }
+VALUES_OF = {"loadshape": "mult", "tshape": "temp", "priceshape": "price"}
 
 
-def inspect_time(engine: Engine) -> TimeFacts:
+def inspect_time(engine: Engine, master: Path) -> TimeFacts:
     dispatch_shapes = _dispatch_shapes(engine)
     jumps, slopes_s, lengths_s = set(), [], []
     for shape in _shapes_in_use(engine) | dispatch_shapes:
         points = int(property_of(engine, shape, "npts"))
         interval_s = float(property_of(engine, shape, "sinterval"))
+        needed = [VALUES_OF[shape.partition(".")[0]], *(["hour"] if points > 1 and not interval_s else [])]
+        if points and (missing := [name for name in needed if not property_of(engine, shape, name)]):
+            raise InputError(
+                f"{master}: {shape} has npts={points} but no '{missing[0]}': give it, after npts"
+            )
         if points < 2:
             continue
         if interval_s > 0:

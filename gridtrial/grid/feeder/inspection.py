@@ -88,7 +88,7 @@ def describe(engine: Engine, master: Path) -> dict[str, Any]:
             "end with 'Set VoltageBases=[...]' and 'CalcVoltageBases'"
         )
     regulators = [control.Name() for control in engine.RegControls]
-    time = inspect_time(engine)
+    time = inspect_time(engine, master)
     loads = inspect_loads(engine, master, time.varies)
     return {"nodes": nodes, "base_kv": base_kv, "loads": loads, "time": time, "regulators": regulators}
 

@@ -93,7 +93,7 @@ class FeederMetering:
             "voltage_min_pu": low_pu,
             "voltage_max_pu": high_pu,
             "band_pu": list(self._settings.band),
-            "source_kwh": self._model.source_kwh,
+            "source_kwh": self._model.energy.kwh,
             "bess": bess,
             "start": self._inputs.start.isoformat(" "),
             "profiles": {
@@ -107,12 +107,12 @@ class FeederMetering:
         self._violation_ns += span_ns * self._violating
 
     def _judge(self, voltages: NDArray[np.float64]) -> None:
-        supplied = voltages[voltages >= UNSUPPLIED_PU]
-        low, high = (
-            (supplied.item(supplied.argmin()), supplied.item(supplied.argmax()))
-            if len(supplied)
-            else (math.nan,) * 2
-        )
+        if len(voltages) and voltages.item(voltages.argmin()) < UNSUPPLIED_PU:
+            voltages = voltages[voltages >= UNSUPPLIED_PU]
+        low = high = math.nan
+        if len(voltages):
+            low = voltages.item(voltages.argmin())
+            high = voltages.item(voltages.argmax())
         self._range_pu = low, high
         if not math.isnan(low):
             self._extremes_pu = min(low, self._extremes_pu[0]), max(high, self._extremes_pu[1])

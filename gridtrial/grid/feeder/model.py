@@ -14,6 +14,7 @@ from gridtrial.grid.feeder import engine as opendss
 from gridtrial.grid.feeder.battery import Battery
 from gridtrial.grid.feeder.circuit_der import CircuitDer, shortfall_kwh
 from gridtrial.grid.feeder.demand import QUARTER_NS, Demand
+from gridtrial.grid.feeder.energy import SourceEnergy
 from gridtrial.grid.feeder.facts import GROUND
 from gridtrial.grid.feeder.inputs import FeederInputs
 from gridtrial.grid.feeder.regulators import Regulators
@@ -41,8 +42,7 @@ class FeederModel:
         self.phasors = np.zeros(len(circuit.nodes) + 1, complex)
         """Of each node in volts, and then of ground."""
         self.source_kva = 0j
-        self.source_kwh = 0.0
-        """The mean of all copies."""
+        self.energy = SourceEnergy(self.batteries.values())
         self.solves = 0
         self.pv_kw: list[float] = []
         self.connected = 1.0
@@ -73,9 +73,6 @@ class FeederModel:
         self._long_period = period_s * SECOND_NS > MINUTE_NS
         self._plants_kw: list[float] = []
         self._step_began_ns = 0  # The time of the last power flow.
-        self._metered_ns = 0
-        self._metered_share = 1.0
-        self._bess_kw = self._bess_kwh = 0.0  # What the batteries gave in the last power flow, and so far.
 
     @property
     def supplied(self) -> bool:
@@ -133,8 +130,6 @@ class FeederModel:
         for battery in self.batteries.values():
             battery.sense(time_ns, online, self._frequency_hz, self._nominal_hz)
             plants_kw.append(battery.power_kw)
-        self._meter(time_ns)
-        self._bess_kw = sum(plants_kw)
         clear_share = math.prod(self.clouds.values())
         if self._settings.pv:
             self.pv_kw = [kw * clear_share if online else 0.0 for kw in self._sunlight.outputs_kw(time_ns)]
@@ -150,12 +145,13 @@ class FeederModel:
         )
         if changed:
             self._plants_kw = plants_kw
-            self._end_step(time_ns)
+            if self._stepped:
+                self._end_step(time_ns)
             if self._source_pu < DEAD_PU:
                 self._black_out()
             else:
                 self._power_flow()
-        self._metered_share = self.connected
+        self.energy.count(time_ns, self.source_kva.real, self.connected)
         self.next_ns = min(self.time_mode.next_ns, self.demand.next_ns, self._sunlight.next_ns)
         if self._long_period and any(b.power_kw or b.set_point_kw for b in self.batteries.values()):
             self.next_ns = min(self.next_ns, (time_ns // MINUTE_NS + 1) * MINUTE_NS)
@@ -165,32 +161,23 @@ class FeederModel:
         """Counts the energy from the last solve to the end of the run."""
         for battery in self.batteries.values():
             battery.advance(end_ns)
-        self._meter(end_ns)
-        self._end_step(end_ns)
+        if self._stepped:
+            self._end_step(end_ns)
+        self.energy.count(end_ns, self.source_kva.real, self.connected)
 
     def close(self) -> None:
         opendss.release(self._engine)
 
-    def _meter(self, time_ns: int) -> None:
-        """A power flow holds until the next, but the source makes up for what the batteries did meanwhile."""
-        hours = (time_ns - self._metered_ns) / HOUR_NS
-        self._metered_ns = time_ns
-        bess_kwh = 0.0
-        for battery in self.batteries.values():
-            bess_kwh += battery.discharged_kwh - battery.charged_kwh
-        drawn_kwh = (self.source_kva.real + self._bess_kw) * hours - (bess_kwh - self._bess_kwh)
-        self._bess_kwh = bess_kwh
-        self.source_kwh += self._metered_share * drawn_kwh
-
     def _end_step(self, time_ns: int) -> None:
+        """Lets the last power flow act on the circuit's own storage and controls, up to this time."""
         span_ns = time_ns - self._step_began_ns
         self._step_began_ns = time_ns
-        if not self._stepped or span_ns <= 0 or not self.supplied:
+        if span_ns <= 0 or not self.supplied:
             return
         before = self.der.storage_states()
         self.time_mode.end_step(span_ns)
         for states in zip(before, self.der.storage_states(), strict=True):
-            self.source_kwh += self._metered_share * shortfall_kwh(*states, span_ns / HOUR_NS)
+            self.energy.add(shortfall_kwh(*states, span_ns / HOUR_NS))
 
     def _black_out(self) -> None:
         self._solved_pu = self._source_pu

@@ -1,11 +1,31 @@
-"""A circuit's load shape, read as OpenDSS reads it. OpenDSS does not tell the value that it is using."""
+"""A circuit's load shapes."""
 
 import numpy as np
 
 from gridtrial.grid.feeder.engine import Engine, property_of
 
 
+def copy_as_multipliers(engine: Engine, name: str, copy: str) -> None:
+    """Not with `like`, whose copy of an unevenly spaced shape crashes OpenDSS."""
+    interpolation = property_of(engine, f"loadshape.{name}", "interpolation")
+    shape = engine.LoadShape
+    shape.Name(name)
+    points = shape.Npts()
+    interval_h = shape.HrInterval()
+    hours, kw, kvar = shape.TimeArray(), shape.PMult(), shape.QMult()
+    engine.Text.Command(f"new loadshape.{copy} npts={points} interpolation={interpolation}")
+    shape.Name(copy)
+    shape.HrInterval(interval_h)
+    shape.PMult(kw)
+    if kvar.any():
+        shape.QMult(kvar)
+    if interval_h == 0:
+        shape.TimeArray(hours)
+
+
 class LoadShape:
+    """Read as OpenDSS reads it, because OpenDSS does not tell which value it is using."""
+
     def __init__(self, engine: Engine, name: str) -> None:
         self._on_edge = property_of(engine, f"loadshape.{name}", "interpolation") == "edge"
         shape = engine.LoadShape
@@ -27,4 +47,6 @@ class LoadShape:
         if self._on_edge:
             passed = int(np.searchsorted(self._hours, hour, "right"))
             return float(self._values[passed - 1]) if passed else 0.0
+        if hour < self._hours[0]:  # It rises from zero to its first point.
+            return float(self._values[0] * hour / self._hours[0])
         return float(np.interp(hour, self._hours, self._values))
