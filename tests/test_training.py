@@ -181,3 +181,13 @@ def test_a_csv_gives_the_same_numbers_however_it_is_saved(tmp_path_factory, mark
     path.write_text("Site 7\n\n" * titled + table.to_csv(sep=marks[0], decimal=marks[1], index=False) + "\n")
     (read,) = read_tables(path)
     np.testing.assert_allclose(read.numbers("N2"), table.n2)
+
+
+def test_a_packed_csv_reads_like_a_plain_one_and_a_damaged_one_is_refused(tmp_path):
+    path = tmp_path / "table.csv.gz"
+    own_table(1).to_csv(path, index=False)
+    (read,) = read_tables(path)
+    np.testing.assert_allclose(read.numbers("n2"), own_table(1).n2)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(gridtrial.InputError, match="is damaged, or is no gzip file"):
+        list(read_tables(path))

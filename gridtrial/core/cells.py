@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gridtrial.core.errors import InputError
 
-BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "n/e"}
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -16,11 +16,6 @@ _SPACING = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_SPACING.sub("", cell)))
-
-
-def separator_of(lines: Sequence[str]) -> str:
-    """A separator other than the comma wins where most lines have it, since commas may be decimal."""
-    return next((mark for mark in "\t;|" if 2 * sum(mark in line for line in lines) > len(lines)), ",")
 
 
 def read_numbers(path: Path, lines: Sequence[int], cells: list[str], decimal: str | None) -> list[float]:

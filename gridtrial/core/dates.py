@@ -22,10 +22,18 @@ _NUMERIC = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?!\d),?"
 _OFFSET = r"(?i)(?:(?<=:\d\d)|(?<=[AP]M))((?:\.\d+)?)\s*(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)$"
 
 
-def read_times(
-    path: Path, lines: list[int], stamps: list[str], day_first: bool | None, time_zone: str | None
-) -> tuple[Seconds, Seconds]:
-    """Each row's time on the wall clock, and on a clock that never jumps, in seconds since 1970."""
+def read_times(path: Path, lines: list[int], stamps: list[str], day_first: bool | None) -> Seconds:
+    """Each row's time on a clock that never jumps, in seconds since 1970."""
+    wall, steady = read_stamps(path, lines, stamps, day_first)
+    if steady is not None:
+        return steady
+    return min([wall, *(t for zone in LIKELY_ZONES if (t := _steady(wall, zone)) is not None)], key=_jumps)
+
+
+def read_stamps(
+    path: Path, lines: list[int], stamps: list[str], day_first: bool | None
+) -> tuple[Seconds, Seconds | None]:
+    """Each row's time on the wall clock and, if the stamps have UTC offsets, in UTC."""
     texts = pd.Series(stamps)
     offsets = texts.str.extract(_OFFSET)
     texts = texts.str.replace(_OFFSET, r"\1", regex=True)
@@ -38,16 +46,13 @@ def read_times(
             )
         hours, minutes = (offsets[part].fillna("0").astype(int).to_numpy() for part in (2, 3))
         return wall, wall - np.where(offsets[1] == "-", -1, 1) * (3600 * hours + 60 * minutes)
-    if time_zone is None:
-        return wall, min(
-            [wall, *(t for zone in LIKELY_ZONES if (t := _steady(wall, zone)) is not None)], key=_jumps
-        )
-    if time_zone not in available_timezones():
-        raise InputError(f"'{time_zone}' is no time zone: {suggest(time_zone, available_timezones())}")
-    steady = _steady(wall, time_zone)
-    if steady is None:
-        raise InputError(f"{path}: its times do not fit the clock changes of {time_zone}: check 'time_zone'")
-    return wall, steady
+    return wall, None
+
+
+def known_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise InputError(f"'{name}' is no time zone: {suggest(name, available_timezones())}")
+    return name
 
 
 def _jumps(times: Seconds) -> int:
@@ -83,7 +88,7 @@ def _wall_times(path: Path, lines: list[int], texts: pd.Series, day_first: bool 
     # Read the wrong way round, the days of one month become the first days of many.
     valid.sort(key=np.ptp)
     if len(valid) > 1 and not np.array_equal(*valid):
-        daily = np.abs(np.diff(valid[0])).min() >= DAY_S
+        daily = np.abs(np.diff(valid[0])).min(initial=DAY_S) >= DAY_S
         if daily or np.ptp(valid[0]) == np.ptp(valid[1]):
             raise InputError(
                 f"{path}:{lines[0]}: '{texts[0]}' could have the day or the month first: set 'day_first'"

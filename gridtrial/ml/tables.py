@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from gridtrial.core.cells import is_number, read_numbers
+from gridtrial.core.csv_file import CsvFile
 from gridtrial.core.dates import read_times
 from gridtrial.core.errors import InputError, suggest
-from gridtrial.ml.csv_file import read_csv
 from gridtrial.ml.origins import Origin, origin_of
 from gridtrial.results.run import Run, frame_of
 from gridtrial.results.sources import runs_in, table_files
@@ -151,9 +151,7 @@ class Table:
         stamps = values.astype(str).str.strip()
         whole = stamps.str.replace(_FRACTION, "", regex=True).tolist()
         fractions = stamps.str.extract(f"({_FRACTION})")[0].astype(float).fillna(0).to_numpy()
-        return np.asarray(
-            read_times(self.path, self._lines.tolist(), whole, self.day_first, None)[1] + fractions
-        )
+        return np.asarray(read_times(self.path, self._lines.tolist(), whole, self.day_first) + fractions)
 
     def _column(self, name: str) -> pd.Series:
         if name not in self:
@@ -192,7 +190,7 @@ def _tables(source: Any) -> Iterator[Table]:
                 raise InputError(f"{path}: has more cells than the limit of {MAX_CELLS:,}")
             yield Table(path, frame_of(file.read()))
         else:
-            yield Table(path, *read_csv(path))
+            yield Table(path, *CsvFile(path, MAX_FILE_BYTES).table())
     except pa.ArrowException as error:
         raise InputError(f"{path}: is damaged: {error}") from None
     except OSError as error:

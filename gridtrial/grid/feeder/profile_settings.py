@@ -14,6 +14,10 @@ SYNTHETIC = "synthetic"
 LocalTime = Annotated[datetime, AfterValidator(lambda value: value.replace(tzinfo=None))]
 
 
+def _names(value: Any) -> list[str]:
+    return [str(each) for each in (value if isinstance(value, list) else [value])]
+
+
 class Profile(Settings):
     """How a load or a PV plant varies. A bare name or path stands for `file`."""
 
@@ -21,6 +25,17 @@ class Profile(Settings):
     """A CSV file, or `synthetic` for a seeded, made-up profile."""
     column: Annotated[str, BeforeValidator(str)] | None = None
     """The column of values, by name or by number from 1. Needed where there are several."""
+    channel: Annotated[list[str], BeforeValidator(_names, json_schema_input_type=list[str] | str)] | None = (
+        None
+    )
+    """Which rows to read, where the file has several meters or directions. A list joins channels that take
+    turns, such as two tariffs."""
+    readings: Literal["power", "energy", "register"] | None = None
+    """Whether a value is its interval's mean power, its interval's energy, or the reading of a cumulative
+    register. It is needed only where the file does not show it."""
+    stamps: Literal["start", "end"] | None = None
+    """Whether a row's time is the start or the end of its interval. The default is the start, unless the
+    column is named as an end."""
     base: Annotated[Number, Field(gt=0)] | None = None
     """The value that stands for the circuit's own loads, or the plant's rating. The default is the peak."""
     start: LocalTime | None = None

@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 from gridtrial.core.clock import DAY_S, ns
 from gridtrial.core.errors import InputError
 from gridtrial.grid.feeder.profile_settings import Profile
-from gridtrial.grid.feeder.profile_table import read_columns
 
 SHORT_GAP_S = 7200
-MAX_SLOTS = 20_000_000
-JITTER = 0.1  # Of a step.
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -37,67 +34,35 @@ class Series:
 
 def read_profile(profile: Profile, start: datetime | None, any_day: bool, duration_s: float) -> Series:
     """With `any_day`, a file that does not have `start` begins on its first day that has that time of day."""
+    from gridtrial.grid.feeder.profile_files.readings import read_readings  # pandas is slow to import.
+
     path = Path(profile.file)
-    lines, stamps, numbers = read_columns(path, profile)
-    values = np.array(numbers)
-    if len(values) < 2 or np.isnan(values).all():
-        raise InputError(f"{path}: needs at least two rows, with a value")
-    if stamps is None:
-        step_s, offset_s, begins = profile.step or 0, 0.0, start
-    else:
-        from gridtrial.core.dates import read_times
-
-        wall, steady = read_times(path, lines, stamps, profile.day_first, profile.time_zone)
-        order = np.argsort(steady, kind="stable")
-        wall, steady, values = wall[order], steady[order], values[order]
-        step_s, values = _evenly(path, np.array(lines)[order], steady, values)
+    values, gaps, step_s, wall, elapsed_s, described = read_readings(profile)
+    end = int(np.flatnonzero(~np.isnan(values))[-1]) + 1
+    if (len(values) - end) * step_s > SHORT_GAP_S:  # An export may list times that were still to come.
+        values, gaps = values[:end], gaps[:end]
+    offset_s, begins = 0.0, start
+    if wall is not None:
         at, later_s = _find_start(path, wall, profile.start or start, any_day and not profile.start, step_s)
-        offset_s, begins = (
-            steady[at] - steady[0] + later_s,
-            _EPOCH + timedelta(seconds=int(wall[at]) + later_s),
-        )
+        offset_s = float(elapsed_s[at]) + later_s
+        begins = _EPOCH + timedelta(seconds=int(wall[at]) + later_s)
 
-    if (left_s := len(values) * step_s - offset_s) < duration_s:
+    if (left_s := max(len(values) * step_s - offset_s, 0)) < duration_s:
         raise InputError(
             f"{path}: ends {left_s:g} s into a run of {duration_s:g} s: shorten the run, or start earlier"
         )
-    missing = np.isnan(values)
     base = profile.base or np.nanmax(values)
     if base <= 0:
         raise InputError(f"{path}: has no positive value to scale by: is its sign the wrong way round?")
     in_run = slice(int(offset_s // step_s), int(-(-(offset_s + duration_s) // step_s)))
-    about = {
-        "rows": len(lines),
+    about = described | {
         "step_s": step_s,
         "base": float(base),
         "start": begins and begins.isoformat(" "),
+        "gaps_filled": int(gaps.sum()),
+        "gaps_filled_in_run": int(gaps[in_run].sum()),
     }
-    about |= {"gaps_filled": int(missing.sum()), "gaps_filled_in_run": int(missing[in_run].sum())}
     return Series(fill_gaps(values, step_s) / base, ns(step_s), ns(offset_s), begins, about)
-
-
-def _evenly(path: Path, lines: Any, times_s: Any, values: Any) -> tuple[float, Any]:
-    """The usual step, and the values on it, with NaN for rows that are not there."""
-    steps = np.diff(times_s)
-    if not steps.all():
-        at = int(steps.argmin())
-        raise InputError(
-            f"{path}:{lines[at + 1]}: has the same time as line {lines[at]}: "
-            "remove one, or set 'time_zone' if the clocks went back"
-        )
-    usual, counts = np.unique(steps, return_counts=True)
-    step_s = float(usual[counts.argmax()])
-    slots = np.rint((times_s - times_s[0]) / step_s).astype(int)
-    off = (abs(times_s - times_s[0] - slots * step_s) > JITTER * step_s) | (np.diff(slots, prepend=-1) == 0)
-    if off.any():
-        raise InputError(
-            f"{path}:{lines[off.argmax()]}: is off the file's step of {step_s:g} s: resample the file"
-        )
-    if slots[-1] > min(MAX_SLOTS, 20 * len(slots)):
-        raise InputError(f"{path}:{lines[steps.argmax() + 1]}: is so late that most of the profile is a gap")
-    even = np.full(slots[-1] + 1, np.nan)
-    even[slots] = values
-    return step_s, even
 
 
 def _find_start(

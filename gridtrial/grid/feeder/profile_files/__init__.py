@@ -1,0 +1,1 @@
+"""Reads load and PV profiles from CSV files, as meters, utilities and spreadsheets export them."""
