@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandapower as pp
 import pytest
-from conftest import CASES
+from conftest import CASES, grid
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -134,6 +134,15 @@ def test_limits_bind_when_the_load_is_scaled():
     assert flow.pu[2] < 1.02
 
 
+def test_the_limits_can_be_switched_off(run, tmp_path):
+    (tmp_path / "case.raw").write_text(nine_bus(machine(3, QT=-10.86, VS=1.1)))
+    for limits, expected_pu in ((True, 1.025), (False, 1.1)):
+        scenario = grid(
+            duration=0.1, case=tmp_path / "case.raw", typical_machines=True, reactive_limits=limits
+        )
+        assert run(scenario, report=False).transmission.v_bus3_pu[0] == pytest.approx(expected_pu, abs=1e-5)
+
+
 def test_a_set_point_that_was_edited_after_solving_applies():
     assert Flow(nine_bus(machine(2, VS=1.05))).pu[2] == pytest.approx(1.05)
 
@@ -216,6 +225,13 @@ def test_the_cases_that_andes_ships_start_on_their_stored_solutions(name):
 @pytest.mark.parametrize("name", ["ACTIVSg2000.raw", "wecc240.raw"])
 def test_large_public_cases_start_on_their_stored_solutions(shared, name):
     assert_starts_on_stored_solution(shared / "cases" / name)
+
+
+@pytest.mark.soak
+def test_the_texas_case_has_a_solution_at_light_load_with_half_of_its_machines_on_limits(shared):
+    flow = Flow((shared / "cases" / "ACTIVSg2000.raw").read_text(), load_scale=0.8)
+    assert len(flow.unexplained) == 0
+    assert min(flow.pu.values()) > 0.95
 
 
 def assert_starts_on_stored_solution(path):

@@ -30,7 +30,7 @@ COLLAPSED_PU = 0.5
 
 
 def solve_power_flow(
-    path: Path, text: str, load_scale: float = 1, default_hz: float = DEFAULT_HZ
+    path: Path, text: str, load_scale: float = 1, default_hz: float = DEFAULT_HZ, reactive_limits: bool = True
 ) -> tuple[Case, set[tuple[int, str]]]:
     """The solved network, and the bus and id of each generator that is out of service.
 
@@ -49,6 +49,9 @@ def solve_power_flow(
         net.load[["p_mw", "q_mvar"]] *= load_scale
         for kind in ("gen", "sgen"):
             net[kind]["p_mw"] *= load_scale
+        if not reactive_limits:
+            net.user_pf_options["enforce_q_lims"] = False
+            net.sgen[["min_mvar", "max_mvar"]] = -np.inf, np.inf
         _run_pandapower(path, net)
         if read_records:
             regulate(path, net)

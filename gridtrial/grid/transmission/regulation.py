@@ -24,7 +24,7 @@ TOLERANCE_PU = 1e-9
 MARGIN_PU = 1e-7  # A machine changes sides only for more than this, so that rounding cannot make it hunt.
 NEAR_PU = 1e-4
 MAX_ITERATIONS = 30
-MAX_ROUNDS = 50
+MAX_ROUNDS = 200
 
 
 def regulate(path: Path, net: Any) -> None:
@@ -33,14 +33,14 @@ def regulate(path: Path, net: Any) -> None:
     for _ in range(MAX_ROUNDS):
         if not flow.solve():
             break
-        if not flow.switch():
+        if not (flow.leave_limits() or flow.reach_limits()):
             flow.write_results(net)
             return
     limited = net.bus.number[flow.machines.bus[flow.side != FREE]].unique().tolist()
     if limited:
         raise InputError(
-            f"{path}: the power flow has no solution with the generators at {listed(limited)} on their "
-            "reactive limits: widen the limits, or lower the load"
+            f"{path}: the power flow does not converge with the generators at {listed(limited)} on their "
+            "reactive limits: check the limits, the loads and the shunts, or set 'reactive_limits: false'"
         )
     raise InputError(
         f"{path}: the power flow does not converge at the generators' set points: "
@@ -131,22 +131,28 @@ class _Flow:
             self.effort[groups] += effort_step
         return False
 
-    def switch(self) -> bool:
-        """Puts machines on their limits, and takes them off. Says whether any changed."""
-        before = self.side.copy()
+    def leave_limits(self) -> bool:
+        """Frees the machines whose limits no longer bind. Says whether there were any."""
         wanted, excess = self.wanted(), self.excess_voltage()[self.group]
-        self.side[(before == FREE) & (wanted > self.high + MARGIN_PU)] = AT_MAX
-        self.side[(before == FREE) & (wanted < self.low - MARGIN_PU)] = AT_MIN
-        self.free_swing_machines()
-        if (self.side != before).any():
-            return True
         # While others hold the bus, their effort says what is asked of a machine. Otherwise the voltage does.
         regulating = self.regulating()[self.group]
         needs_less = np.where(regulating, wanted < self.high - MARGIN_PU, excess > MARGIN_PU)
         needs_more = np.where(regulating, wanted > self.low + MARGIN_PU, excess < -MARGIN_PU)
-        self.side[(before == AT_MAX) & needs_less] = FREE
-        self.side[(before == AT_MIN) & needs_more] = FREE
-        return bool((self.side != before).any())
+        leaving = ((self.side == AT_MAX) & needs_less) | ((self.side == AT_MIN) & needs_more)
+        self.side[leaving] = FREE
+        return bool(leaving.any())
+
+    def reach_limits(self) -> bool:
+        """Puts machines that are past their limits on them. Says whether there were any.
+
+        The worst go first. Limiting all at once can leave too few in control for Newton's method to converge.
+        """
+        wanted = self.wanted()
+        overshoot = np.where(self.side == FREE, np.maximum(wanted - self.high, self.low - wanted), 0)
+        worst = overshoot > max(overshoot.max() / 2, MARGIN_PU)
+        self.side[worst] = np.where(wanted > self.high, AT_MAX, AT_MIN)[worst]
+        self.free_swing_machines()
+        return bool(worst.any())
 
     def free_swing_machines(self) -> None:
         """A swing bus holds its voltage, even if that takes all of its machines past their limits."""

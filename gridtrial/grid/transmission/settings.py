@@ -100,6 +100,8 @@ class Transmission(Settings):
     """Gives typical data to each generator that has no machine model. The report says so."""
     nominal_frequency: Annotated[Hertz, AfterValidator(_mains_frequency)] | None = None
     """The frequency of a MATPOWER case, 50 or 60 Hz. The default is 60. Other files state their own."""
+    reactive_limits: bool = True
+    """Keeps generators within their reactive limits in the initial power flow. `false` ignores the limits."""
     load_scale: Annotated[PerUnit, Field(gt=0, le=10)] = 1
     """Multiplies every load, and every generator's active power, before the power flow is solved."""
     loads: Loads = Field(default_factory=Loads)
