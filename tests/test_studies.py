@@ -185,6 +185,7 @@ def test_the_report_maps_the_outcomes_and_says_how_to_replay(tmp_path):
     ).report.read_text()
     assert "The chance of each outcome" in page
     assert "By defence" in page
+    assert "<th>reason</th>" in page
     assert f"gridtrial replay {tmp_path}" in page
 
 

@@ -10,7 +10,7 @@ from gridtrial.studies.study import Study
 from gridtrial.studies.words import boundary_words, combination, tallies
 
 MAX_LISTED, MAX_BOUNDARIES = 1000, 50
-LISTED = ("outcome", *charts.MEASURES, "shed_delay_s", "reason")
+LISTED = ("outcome", "frequency_nadir_hz", "load_lost_mw", "violation_minutes", "shed_delay_s")
 
 
 def write_study_report(study: Study) -> Path:
@@ -57,6 +57,7 @@ def write_study_report(study: Study) -> Path:
         failures=table[table.status == "failed"].head(MAX_BOUNDARIES)[["run", "cause"]].to_numpy().tolist(),
         columns=[titles.get(key, key) for key in columns],
         rows=listed.where(listed.notna(), None).to_numpy().tolist(),
+        reasons=table.reason.head(MAX_LISTED).fillna("").tolist() if "reason" in table else [],
         left_out=max(len(table) - MAX_LISTED, 0),
         folder=shlex.quote(str(study.folder)),
     )
