@@ -1,6 +1,7 @@
 """The examples do what they say, and users' code loads only with consent."""
 
 import json
+import runpy
 import shutil
 import socket
 import subprocess
@@ -17,8 +18,20 @@ EXAMPLES = ROOT / "examples"
 
 def script(name, folder, *arguments):
     return subprocess.check_output(
-        [sys.executable, EXAMPLES / name, *arguments], cwd=folder, text=True, timeout=200
+        [sys.executable, EXAMPLES / name, *arguments], cwd=folder, text=True, timeout=300
     )
+
+
+@pytest.fixture
+def printed_by(tmp_path, monkeypatch, capsys):
+    """Runs a script in this process, which has its libraries loaded already."""
+
+    def run_script(name):
+        monkeypatch.chdir(tmp_path)
+        runpy.run_path(EXAMPLES / name, run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_script
 
 
 def free_port():
@@ -26,13 +39,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def test_the_scripted_scenario_finds_that_a_long_fault_is_unstable(tmp_path):
-    outcomes = [line.split()[-1] for line in script("scripted_scenario.py", tmp_path).splitlines()]
+def test_the_scripted_scenario_finds_that_a_long_fault_is_unstable(printed_by):
+    outcomes = [line.split()[-1] for line in printed_by("scripted_scenario.py").splitlines()]
     assert outcomes[0] != "unstable" and outcomes[-1] in ("unstable", "blackout")
 
 
 def test_the_custom_sps_sheds_over_the_network_also_in_processes_and_from_its_folder(run):
-    result = run(EXAMPLES / "custom_sps.yaml", allow_code=True)
+    result = run(EXAMPLES / "custom_sps.yaml", {"duration": 4}, allow_code=True)
     assert (
         result.summary["shed_mw"] == pytest.approx(215 / 3)
         and times(result, "note")[0] < times(result, "command_delivered")[0]
@@ -67,6 +80,7 @@ def test_a_custom_class_works_in_a_study_that_varies_its_settings(tmp_path):
 def test_the_outside_federate_sheds_at_the_step_after_it_sees_the_frequency_fall(tmp_path):
     port = free_port()
     changes = ["--set", f"outside.port={port}", "--set", "outside.key=secret", "--out", "run"]
+    changes += ["--set", "duration=3", "--set", "stall_timeout=60"]
     with subprocess.Popen(
         [*COMMAND, "run", EXAMPLES / "outside_federate.yaml", *changes],
         cwd=tmp_path,
@@ -100,19 +114,18 @@ def test_the_live_modbus_client_reads_a_voltage_and_moves_the_battery(tmp_path, 
     assert (before_pu, after_pu) == pytest.approx(tuple(feeder.bess_675_pu.iloc[[0, -1]]), abs=1e-3)
 
 
-def test_training_on_an_export_beats_chance(tmp_path):
-    assert float(script("train_on_export.py", tmp_path).split()[-1]) > 0.6
+def test_training_on_an_export_beats_chance(tmp_path, printed_by):
+    assert float(printed_by("train_on_export.py").split()[-1]) > 0.6
     assert json.loads((tmp_path / "dataset" / "dataset.json").read_text())["splits"]["test"]["runs"] == 4
 
 
 def test_without_consent_no_code_is_run(tmp_path):
     shutil.copy(EXAMPLES / "custom_sps.yaml", tmp_path)
     (tmp_path / "custom_sps.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    for command in ("check", "run"):
-        done = subprocess.run(
-            [*COMMAND, command, "custom_sps.yaml"], cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 2 and "pass --allow-code" in done.stderr
+    done = subprocess.run([*COMMAND, "run", "custom_sps.yaml"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "pass --allow-code" in done.stderr
+    assert "pass --allow-code" in problems(tmp_path / "custom_sps.yaml")
     assert not (tmp_path / "ran").exists()
 
 

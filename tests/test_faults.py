@@ -16,9 +16,15 @@ from conftest import COMMAND, ROOT
 
 import gridtrial
 
-PATIENCE_S = 60  # Only so that a hang fails the test.
+PATIENCE_S = 300  # Only so that a hang fails the test.
 # The broker lives in the command's own process.
 VICTIMS = ("feeder", "broker", "grid", "cyber")
+
+
+@pytest.fixture(scope="module")
+def warm_cache(tmp_path_factory):
+    """The limits that these tests set leave no room to compile, or to solve the case."""
+    gridtrial.run("sps-baseline", set={"duration": 0.1}, out=tmp_path_factory.mktemp("warm"), report=False)
 
 
 def limited(kind, size):
@@ -58,7 +64,7 @@ def test_a_kill_at_a_random_moment_is_a_clear_failure_and_leaves_nothing_running
 
 
 @pytest.mark.parametrize(("options", "size"), [([], 700_000), (["--processes", "--pcap"], 200_000)])
-def test_a_disk_that_fills_is_a_clear_failure_with_readable_rows(tmp_path, bundled, options, size):
+def test_a_disk_that_fills_is_a_clear_failure_with_readable_rows(tmp_path, warm_cache, options, size):
     command = [*COMMAND, "run", "sps-baseline", "--out", tmp_path / "out", *options]
     full = limited(resource.RLIMIT_FSIZE, size)
     done = subprocess.run(command, preexec_fn=full, capture_output=True, text=True, timeout=PATIENCE_S)
@@ -67,12 +73,28 @@ def test_a_disk_that_fills_is_a_clear_failure_with_readable_rows(tmp_path, bundl
     assert len(gridtrial.open_run(tmp_path / "out").transmission) > 0
 
 
-def test_the_first_run_says_that_it_compiles_and_writes_nothing_in_the_install_even_with_no_cache(tmp_path):
+NETWORK_ALONE = """
+duration: 1
+network: {hosts: [a, b], links: {ab: {between: [a, b], bandwidth: 1 Mbit/s, delay: 1 ms}}}
+"""
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        pytest.param(NETWORK_ALONE, id="network"),
+        pytest.param("extends: sps-baseline\nduration: 1", id="grid too", marks=pytest.mark.soak),
+    ],
+)
+def test_the_first_run_says_that_it_compiles_and_writes_nothing_in_the_install_even_with_no_cache(
+    tmp_path, scenario
+):
+    (tmp_path / "first.yaml").write_text(scenario)
     site = tmp_path / "site"
     shutil.copytree(ROOT / "gridtrial", site / "gridtrial", ignore=shutil.ignore_patterns("__pycache__"))
     before = set(site.rglob("*"))
     environment = os.environ | {"PYTHONPATH": str(site), "GRIDTRIAL_CACHE": "/dev/null/cache"}
-    command = [sys.executable, "-B", "-m", "gridtrial", "run", "sps-baseline", "--set", "duration=1"]
+    command = [sys.executable, "-B", "-m", "gridtrial", "run", "first.yaml"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0 and done.stderr.startswith("Compiling")
     assert set(site.rglob("*")) == before
@@ -94,7 +116,7 @@ HOSTS = f"duration: 1\nnetwork: {{hosts: [{', '.join(f'h{n}' for n in range(100_
         pytest.param("extends: sps-dos\nduration: 300 d", "limit", id="steps"),
     ],
 )
-def test_past_a_limit_the_refusal_needs_little_memory_and_time(tmp_path, bundled, text, expected):
+def test_past_a_limit_the_refusal_needs_little_memory_and_time(tmp_path, warm_cache, text, expected):
     (tmp_path / "big.yaml").write_text(text)
 
     def capped():

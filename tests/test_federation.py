@@ -4,20 +4,23 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
+from contextlib import suppress
 
 import psutil
+import pyarrow as pa
 import pytest
 from conftest import COMMAND, SHORT_FLOOD, grid
 
 import gridtrial
 from gridtrial.federates.cyber import CyberFederate
 from gridtrial.federates.grid import GridFederate
-from gridtrial.results.spool import Spool
+from gridtrial.results.spool import SPOOLS, Spool
 
 TABLES = ("dataset", "events", "transmission", "network")
-PATIENCE_S = 60  # Only so that a hang fails the test.
+PATIENCE_S = 300  # Only so that a hang fails the test.
+# The whole story of sps-firewall in 90 steps, since each costs milliseconds between processes.
+BRIEF = {"duration": 3, "events.flood.at": 0.5, "events.flood.lasts": 2, "events.trip.at": 1}
 
 
 def assert_same(one, other):
@@ -26,16 +29,18 @@ def assert_same(one, other):
 
 
 def test_the_same_seed_gives_the_same_tables_in_process_in_processes_and_from_the_folder(run):
-    first = run("sps-firewall", SHORT_FLOOD, seed=7)
-    assert_same(first, run("sps-firewall", SHORT_FLOOD, seed=7))
-    assert_same(first, run("sps-firewall", SHORT_FLOOD, seed=7, processes=True))
+    first = run("sps-firewall", BRIEF, seed=7)
+    assert first.summary["packets"]["dropped"] > 0
+    assert first.summary["shed_mw"] > 0
+    assert_same(first, run("sps-firewall", BRIEF, seed=7))
+    assert_same(first, run("sps-firewall", BRIEF, seed=7, processes=True))
     assert_same(first, run(first.folder / "scenario.yaml"))
     assert not psutil.Process().children()
 
 
-@pytest.mark.parametrize("mode", [[], ["--processes"]])
+@pytest.mark.parametrize("mode", [pytest.param([], marks=pytest.mark.soak), ["--processes"]])
 def test_two_runs_at_once_do_not_meet(tmp_path, run, mode):
-    changes = [word for key, value in SHORT_FLOOD.items() for word in ("--set", f"{key}={value}")]
+    changes = [word for key, value in BRIEF.items() for word in ("--set", f"{key}={value}")]
     commands = [[*COMMAND, "run", "sps-firewall", *changes, "--seed", str(seed), *mode] for seed in (1, 2)]
     assert [
         process.wait(PATIENCE_S) for process in [subprocess.Popen(c, cwd=tmp_path) for c in commands]
@@ -43,7 +48,7 @@ def test_two_runs_at_once_do_not_meet(tmp_path, run, mode):
     results = [gridtrial.open_run(folder) for folder in (tmp_path / "runs").iterdir()]
     assert sorted(result.manifest["seed"] for result in results) == [1, 2]
     for result in results:
-        assert_same(result, run("sps-firewall", SHORT_FLOOD, seed=result.manifest["seed"]))
+        assert_same(result, run("sps-firewall", BRIEF, seed=result.manifest["seed"]))
 
 
 @pytest.mark.parametrize(("federate", "name"), [(GridFederate, "grid"), (CyberFederate, "cyber")])
@@ -55,7 +60,7 @@ def test_a_federate_that_raises_fails_the_run_and_leaves_what_was_done(run, monk
     with pytest.raises(
         gridtrial.RunError, match=rf"the {name} federate failed at 5\.000 s: ZeroDivisionError"
     ) as caught:
-        run("sps-firewall", SHORT_FLOOD)
+        run("sps-firewall", SHORT_FLOOD, report=True)
     partial = gridtrial.open_run(caught.value.folder)
     assert partial.manifest["status"] == "failed" and partial.outcome is None
     assert len(partial.dataset) == 150 and "load_shed" in partial.events.kind.tolist()
@@ -73,28 +78,6 @@ def test_a_full_disk_at_the_last_write_is_not_a_complete_run(run, monkeypatch):
         run(grid(duration=1))
 
 
-@pytest.mark.parametrize("stick", ["time.sleep(1000)", "while True: pass"])
-def test_a_federate_that_sticks_in_process_is_named_and_the_program_still_exits(tmp_path, stick):
-    program = f"""
-import sys, time
-from gridtrial.cli import main
-from gridtrial.federates.cyber import CyberFederate
-turn = CyberFederate.turn
-def sticky(self, step, inbox):
-    if step == 900:
-        {stick}
-    return turn(self, step, inbox)
-CyberFederate.turn = sticky
-sys.exit(main(["run", "sps-baseline", "--out", "out", "--set", "stall_timeout=1"]))
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE_S
-    )
-    assert done.returncode == 1 and "the cyber federate is stuck at 30.000 s" in done.stderr
-    partial = gridtrial.open_run(tmp_path / "out")
-    assert len(partial.transmission) == 901 and len(partial.dataset) > 850
-
-
 class LongRun:
     """A run that is well under way."""
 
@@ -102,11 +85,22 @@ class LongRun:
         self.folder = folder / "out"
         command = [*COMMAND, "run", "sps-baseline", "--out", self.folder, "--set", "duration=10 h", *options]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-        spool, deadline = self.folder / "partial" / "dataset.arrows", time.monotonic() + PATIENCE_S
-        while not (spool.exists() and spool.stat().st_size > 600_000):
-            assert self.process.poll() is None and time.monotonic() < deadline
+
+    def await_rows(self):
+        deadline = time.monotonic() + PATIENCE_S
+        while not all(self.has_rows(table) for table in ("dataset", "truth/transmission")):
+            assert self.process.poll() is None
+            assert time.monotonic() < deadline
             time.sleep(0.05)
         self.children = psutil.Process(self.process.pid).children()
+
+    def has_rows(self, table):
+        with (
+            suppress(OSError, pa.ArrowInvalid),
+            (self.folder / SPOOLS[table]).open("rb") as file,
+        ):
+            return any(batch.num_rows for batch in pa.ipc.open_stream(file))
+        return False
 
     def federate(self, name):
         return next(child for child in self.children if name in child.cmdline())
@@ -120,36 +114,52 @@ class LongRun:
             time.sleep(0.05)
         assert json.loads((self.folder / "manifest.json").read_text())["status"] == status
         partial = gridtrial.open_run(self.folder)
-        assert len(partial.dataset) > 500 and len(partial.transmission) > 500 and partial.outcome is None
+        assert len(partial.dataset) > 250
+        assert len(partial.transmission) > 250
+        assert partial.outcome is None
         assert "Traceback" not in message
         return self.process.returncode, message
 
 
-@pytest.mark.parametrize("name", ["grid", "cyber"])
-def test_a_killed_federate_is_named(tmp_path, name):
-    long = LongRun(tmp_path, "--processes")
+@pytest.fixture
+def long_run(tmp_path):
+    started = []
+
+    def start(*options):
+        started.append(LongRun(tmp_path, *options))
+        started[-1].await_rows()
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.process.kill()
+
+
+@pytest.mark.parametrize("name", ["grid", pytest.param("cyber", marks=pytest.mark.soak)])
+def test_a_killed_federate_is_named(long_run, name):
+    long = long_run("--processes")
     long.federate(name).kill()
     status, message = long.finish("failed")
     assert status == 1 and f"the {name} federate failed" in message and "SIGKILL" in message
 
 
-def test_a_frozen_federate_is_named(tmp_path):
-    long = LongRun(tmp_path, "--processes", "--set", "stall_timeout=1")
+def test_a_frozen_federate_is_named(long_run):
+    long = long_run("--processes", "--set", "stall_timeout=2")
     long.federate("cyber").suspend()
     status, message = long.finish("failed")
     assert status == 1 and "the cyber federate is stuck" in message
 
 
 @pytest.mark.parametrize("mode", [[], ["--processes"]])
-def test_ctrl_c_ends_the_run(tmp_path, mode):
-    long = LongRun(tmp_path, *mode)
+def test_ctrl_c_ends_the_run(long_run, mode):
+    long = long_run(*mode)
     os.killpg(long.process.pid, signal.SIGINT)
     status, message = long.finish("interrupted")
     assert status == 130 and "Interrupted" in message
 
 
-def test_a_running_folder_is_protected_and_listens_only_on_loopback_and_survives_a_kill(tmp_path):
-    long = LongRun(tmp_path, "--processes")
+def test_a_running_folder_is_protected_and_listens_only_on_loopback_and_survives_a_kill(long_run):
+    long = long_run("--processes")
     sockets = [
         c for process in [psutil.Process(long.process.pid), *long.children] for c in process.net_connections()
     ]

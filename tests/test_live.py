@@ -13,7 +13,8 @@ from conftest import times
 
 from gridtrial.protocols import c37118, modbus
 
-QUIET = "events.trip=null", "duration=60"
+QUIET = "events.trip=null", "duration=600"
+PATIENCE_S = 120  # Only so that a hang fails the test.
 
 
 class Points(opendnp3.ISOEHandler):
@@ -26,13 +27,13 @@ class Points(opendnp3.ISOEHandler):
 
 
 @contextmanager
-def master(port):
+def master(port, timeout_s=PATIENCE_S):
     manager, points, application = opendnp3.DNP3Manager(1), Points(), opendnp3.IMasterApplication()
     ends, retry = [opendnp3.IPEndpoint("127.0.0.1", port)], opendnp3.ChannelRetry.Default()
     channel = manager.AddTCPClient("channel", opendnp3.levels.NOTHING, retry, ends, "127.0.0.1", None)
     config = opendnp3.MasterStackConfig()
     config.link.LocalAddr, config.link.RemoteAddr = 1, 10
-    config.master.responseTimeout = opendnp3.TimeDuration.Seconds(1)
+    config.master.responseTimeout = opendnp3.TimeDuration.Seconds(timeout_s)
     stack = channel.AddMaster("master", points, application, config)
     stack.Enable()
     try:
@@ -47,36 +48,65 @@ def trip(operate, count=1):
         opendnp3.OperationType.PULSE_ON, opendnp3.TripCloseCode.TRIP, count=count
     )
     operate(command, 0, lambda result: done.put(result.summary))
-    return done.get(timeout=10)
+    return done.get(timeout=PATIENCE_S)
+
+
+def scan(stack):
+    points = Points()
+    stack.ScanClasses(opendnp3.ClassField.AllClasses(), points)
+    return points.seen.get(timeout=PATIENCE_S)
+
+
+def stream_from(port):
+    pdc = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE_S)
+    pdc.sendall(c37118.encode(c37118.Kind.COMMAND, 8, 0, 0, c37118.command_body(c37118.START)))
+    return pdc
+
+
+def let_pass(served, simulated_s):
+    """Waits by the run's own clock, which a PMU's 30 frames a second tell."""
+    reader, frames = c37118.Reader(), 0
+    with stream_from(served.port("bus8")) as pdc:
+        while frames < 30 * simulated_s:
+            data = pdc.recv(4096)
+            assert data
+            frames += len(reader.feed(data))
 
 
 @pytest.mark.parametrize("how", ["DirectOperate", "SelectAndOperate"])
 def test_an_opendnp3_master_polls_a_relay_and_sheds_its_load(live, how):
     served = live("sps-baseline", *QUIET)
     with master(served.port("relay_a")) as (stack, points):
-        assert points.seen.get(timeout=10) == [True, True]
+        assert points.seen.get(timeout=PATIENCE_S) == [True, True]
         assert trip(getattr(stack, how)) == opendnp3.TaskCompletion.SUCCESS
-        time.sleep(0.3)
-        after = Points()
-        stack.ScanClasses(opendnp3.ClassField.AllClasses(), after)
-        assert after.seen.get(timeout=10) == [False, True]
+        let_pass(served, 0.3)
+        assert scan(stack) == [False, True]
     result = served.stop()
     assert len(times(result, "load_shed")) == 1 and result.transmission.f_coi_hz.iloc[-1] > 60.05
 
 
 def test_during_a_flood_that_command_fails(live):
-    served = live("sps-dos", *QUIET, "events.flood.at=2", "events.flood.rate=2 Gbit/s")
-    with master(served.port("relay_a")) as (stack, points):
-        points.seen.get(timeout=10)
-        time.sleep(max(served.started + 3 - time.monotonic(), 1))
+    # The test sets the flood off when it is ready, by shedding another relay's load.
+    flood = (
+        "events.flood.at=null",
+        "events.flood.when={frequency_above: 60.001}",
+        "events.flood.rate=2 Gbit/s",
+    )
+    served = live("sps-dos", *QUIET, *flood, "events.flood.targets=relay_a")
+    with master(served.port("relay_a"), timeout_s=1) as (stack, points):
+        points.seen.get(timeout=PATIENCE_S)
+        with master(served.port("relay_b")) as (other, its_points):
+            its_points.seen.get(timeout=PATIENCE_S)
+            assert trip(other.DirectOperate) == opendnp3.TaskCompletion.SUCCESS
+        let_pass(served, 0.3)
         assert trip(stack.DirectOperate) == opendnp3.TaskCompletion.FAILURE_RESPONSE_TIMEOUT
-    assert not times(served.stop(), "load_shed")
+    assert len(times(served.stop(), "load_shed")) == 1
 
 
 def test_a_pdc_gets_its_stream_at_the_clocks_pace_beside_garbage_and_a_stalled_client(live):
     served = live("sps-baseline", "events.trip=null", "duration=4")
     pdc, stalled, *rude = (
-        socket.create_connection(("127.0.0.1", served.port(name)), timeout=10)
+        socket.create_connection(("127.0.0.1", served.port(name)), timeout=PATIENCE_S)
         for name in ("bus8", "bus2", "bus1", "relay_a")
     )
     for each in rude:
@@ -88,12 +118,12 @@ def test_a_pdc_gets_its_stream_at_the_clocks_pace_beside_garbage_and_a_stalled_c
     configuration, *frames = (
         frame for data in iter(lambda: pdc.recv(4096), b"") for frame in reader.feed(data)
     )
-    assert time.monotonic() - served.started > 3.5
     layout = c37118.DataLayout(c37118.Configuration.from_body(configuration.body))
     # The textbook's 1.01588 pu of 230 kV, to neutral.
     assert len(frames) > 60 and layout.unpack(frames[-1].body)[1] == pytest.approx(134_899, rel=0.005)
     result = served.wait()
     assert result.outcome == "stable" and result.summary["live"]["clients"] == 4
+    assert result.manifest["wall_s"] > 4
 
 
 def test_the_devices_answer_odd_requests_as_the_standards_say_while_attackers_read_along(live):
@@ -102,7 +132,7 @@ def test_the_devices_answer_odd_requests_as_the_standards_say_while_attackers_re
         for name, signal in (("attack", "control"), ("other", "relay_a.on_time"))
     ]
     served = live("coupled", *QUIET, *attacks)
-    with socket.create_connection(("127.0.0.1", served.port("inverter_675")), timeout=10) as inverter:
+    with socket.create_connection(("127.0.0.1", served.port("inverter_675")), timeout=PATIENCE_S) as inverter:
         for function, body, code in (
             (4, modbus.pack_range(0, 0), 3),
             (4, modbus.pack_range(5, 2), 2),
@@ -112,16 +142,16 @@ def test_the_devices_answer_odd_requests_as_the_standards_say_while_attackers_re
             inverter.sendall(modbus.encode(9, 1, function, body))
             assert inverter.recv(99) == modbus.encode(9, 1, function + 0x80, bytes([code]))
     with master(served.port("relay_a")) as (stack, points):
-        points.seen.get(timeout=10)
+        points.seen.get(timeout=PATIENCE_S)
         assert trip(stack.DirectOperate, count=0) == opendnp3.TaskCompletion.SUCCESS
-        time.sleep(0.3)
+        let_pass(served, 0.3)
     result = served.stop()
     assert result.manifest["status"] == "interrupted" and not times(result, "load_shed")
 
 
 def test_a_run_that_falls_behind_the_clock_reports_it(live):
     served = live("sps-baseline", "events.trip=null", "duration=2")
-    time.sleep(0.5)
+    let_pass(served, 0.1)
     served.process.send_signal(signal.SIGSTOP)
     time.sleep(0.5)
     served.process.send_signal(signal.SIGCONT)

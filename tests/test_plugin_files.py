@@ -147,6 +147,22 @@ def test_two_plugins_keep_their_helpers_apart_also_in_processes_and_from_the_fol
         assert names_in(result.folder / "inputs" / "one-code") == ["helper.py", "own.py", *PACKAGE]
 
 
+def test_a_callback_can_import_a_helper_too(run, tmp_path):
+    code = """
+        from gridtrial.plugins import Controller
+        class Own(Controller):
+            def start(self, host):
+                def later():
+                    import helper
+                    host.note(helper.word)
+                host.after(0.05, later)
+    """
+    device = write_plugin(tmp_path / "code", "", {"own.py": dedent(code)})
+    device |= {"type": "custom_controller", "settings": {}}
+    events = run("sps-baseline", {"duration": 0.1, "devices.own": device}, allow_code=True).events
+    assert events.detail[events.kind == "note"].tolist() == ["found"]
+
+
 def test_a_study_that_varies_a_file_gives_each_run_its_own_and_replays_without_the_originals(tmp_path):
     device = write_plugin(tmp_path / "code", "return text_of(f'{self.site}.txt')", {"south.txt": "other"})
     settings = {

@@ -52,9 +52,6 @@ class UsersCode(Settings):
         root = os.path.commonpath([path.parent for path in paths])
         return {path.relative_to(root).as_posix(): read_limited(path, MAX_FILES_BYTES) for path in paths}
 
-    def code_file(self) -> dict[str, dict[str, bytes]]:
-        return {"code": {".py": read_limited(Path(self.code), MAX_CODE_BYTES)}} if self.code else {}
-
     def make(self) -> Any:
         """Raises InputError, whose problems are each a key, a colon and the cause."""
         return self._load(Path(self.code))[0] if self.code else self._instance(self._from_entry_point())

@@ -17,6 +17,7 @@ from gridtrial.federates.bindings import Core
 from gridtrial.federates.lockstep import Member, Progress, describe
 from gridtrial.federates.open_member import OpenMember
 from gridtrial.federates.processes import CORE_TYPE
+from gridtrial.federates.stall import post_sentinel
 from gridtrial.scenarios.loading import Consent, load
 
 REPORT_EVERY_S = 0.05
@@ -48,6 +49,8 @@ class Child:
             kind: Any = OpenMember if checked.scenario.outside and role.name == CYBER else Member
             self.member = member = kind(role, federate, Steps(checked.scenario), core, self.changed)
             self.progress = member.progress
+            if role.name == CYBER:  # Stuck in a plugin, it might never see that its parent has died.
+                post_sentinel(checked)
             member.start()
         except BaseException as error:
             self.progress.failure = describe(error)

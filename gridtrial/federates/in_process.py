@@ -8,7 +8,8 @@ from uuid import uuid4
 from gridtrial.federates.base import Steps, build_federate, roles
 from gridtrial.federates.bindings import Broker, Core, abandon
 from gridtrial.federates.lockstep import Member, Progress, describe
-from gridtrial.federates.stall import CpuMeter
+from gridtrial.federates.sentinel import Sentinel
+from gridtrial.federates.stall import CpuMeter, post_sentinel
 from gridtrial.scenarios.loading import Checked
 
 
@@ -20,6 +21,7 @@ class InProcess:
         self._progress = {role.name: Progress(role.name) for role in self._roles}
         self._members: list[Member] = []
         self._parts: list[Core | Broker] = []
+        self._sentinel: Sentinel | None = None
         self._meter = CpuMeter(os.getpid())
         self._other_threads = {thread.native_id for thread in threading.enumerate()}
 
@@ -37,6 +39,7 @@ class InProcess:
         for role, federate in zip(self._roles, federates, strict=True):
             member = Member(role, federate, Steps(self._checked.scenario), core, self.changed)
             self._members.append(member)
+        self._sentinel = post_sentinel(self._checked)
         for member in self._members:
             member.start()
 
@@ -49,7 +52,10 @@ class InProcess:
     def close(self) -> None:
         for member in self._members:
             member.stop()
-        if not all([member.close() for member in self._members]):  # noqa: C419 - each one must be closed
+        closed = [member.close() for member in self._members]
+        if self._sentinel:
+            self._sentinel.close()
+        if not all(closed):
             return abandon(self)
         # HELICS often sleeps for 40 ms here, which is a fifth of a study's run. Python waits for it at exit.
         threading.Thread(target=self._free, daemon=False).start()

@@ -6,12 +6,20 @@ from contextlib import suppress
 
 import psutil
 
+from gridtrial.federates.sentinel import Sentinel
+from gridtrial.scenarios.loading import Checked
+
 POLL_S = 0.1
 IDLE_SHARE = 0.01  # Of a core. A loop that only sleeps and looks again uses less.
 # No test tells a long computation from an endless one, so these limit it, in stall timeouts.
 COMPUTING_LIMIT = 20
 WALL_LIMIT = 120
 READINGS_PER_TIMEOUT = 5
+
+
+def post_sentinel(checked: Checked) -> Sentinel | None:
+    """Only users' code needs one: ours lets go of Python's lock."""
+    return Sentinel(WALL_LIMIT * checked.scenario.stall_timeout) if checked.consent.code else None
 
 
 class CpuMeter:

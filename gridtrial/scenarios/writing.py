@@ -61,10 +61,8 @@ def input_files(checked: Checked) -> tuple[dict[tuple[str, ...], str], dict[str,
         files.update({f"{stem}/{name}": content for name, content in others})
 
     for name, device in scenario.devices.items():
-        if isinstance(device, UsersCode):
-            if device.code:
-                keep_code(("devices", name, "code"), f"{name}-code", device)
-            continue
+        if isinstance(device, UsersCode) and device.code:
+            keep_code(("devices", name, "code"), f"{name}-code", device)
         for key, contents in device.stored_files().items():
             for suffix, content in reversed(contents.items()):
                 keep(("devices", name, key), f"{name}-{key}{suffix}", content)
