@@ -119,8 +119,12 @@ def test_plants_that_regulate_one_bus_share_the_work_as_rmpct_says():
 
 def test_a_limit_that_the_stored_solution_ignores_is_not_applied():
     assert Flow(nine_bus(machine(2, QT=0))).is_the_stored_solution()
-    # The voltages show it, even where the file's own QG is out of date.
-    assert Flow(nine_bus(machine(2, QT=0, QG=0))).is_the_stored_solution()
+    # The voltages show it, even in a file whose QG were never filled in.
+    assert Flow(nine_bus(machine(1, QG=0), machine(2, QT=0, QG=0), machine(3, QG=0))).is_the_stored_solution()
+
+
+def test_a_limit_that_was_edited_with_its_machines_output_applies():
+    assert Flow(nine_bus(machine(2, QT=0, QG=0))).mvar["2"] == pytest.approx(0)
 
 
 def test_a_voltage_that_was_typed_in_is_no_evidence_against_a_limit():

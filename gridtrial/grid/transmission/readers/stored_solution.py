@@ -14,7 +14,7 @@ from gridtrial.grid.transmission.readers.records import ISOLATED, PV, SLACK, Gen
 COARSEST_PU = 1e-3  # Some files give voltages to three decimals.
 AT_SET_POINT_PU = 1e-4
 AT_LIMIT_MVAR = 0.05
-MOST_EDITED_SET_POINTS = 10
+MOST_EDITS = 10  # More disagreements than this between records and voltages were not made by hand.
 
 Plant = list[Generator]  # The machines in service at one bus.
 
@@ -28,7 +28,7 @@ def settle_generators(records: Records) -> list[Generator]:
     for machine in records.generators:
         if machine.in_service:
             plants[machine.bus].append(machine)
-    stored = _Balance(records, set(plants))
+    stored = _Balance(records, plants)
     settled = [machine for machine in records.generators if not machine.in_service]
     solved: list[Generator] = []
     for bus, plant in plants.items():
@@ -46,7 +46,7 @@ def settle_generators(records: Records) -> list[Generator]:
 class _Balance:
     """The power that each bus needs from generators, at the stored voltages."""
 
-    def __init__(self, records: Records, plant_buses: set[int]) -> None:
+    def __init__(self, records: Records, plants: dict[int, Plant]) -> None:
         self.records = records
         voltage = {number: bus.phasor_pu for number, bus in records.buses.items()}
         current = dict.fromkeys(voltage, 0j)
@@ -72,13 +72,16 @@ class _Balance:
         errors_pu = {
             bus: abs(self.needed_mva[bus]) / mva_per_pu
             for bus, mva_per_pu in self.mva_per_pu.items()
-            if bus not in plant_buses and mva_per_pu > 0
+            if bus not in plants and mva_per_pu > 0
         }
         self.unbalanced = {bus for bus, error_pu in errors_pu.items() if error_pu > COARSEST_PU}
         rounding_pu = [error_pu for error_pu in errors_pu.values() if error_pu <= COARSEST_PU]
         self.rounding_pu = 2 * float(np.quantile(rounding_pu or [COARSEST_PU], 0.9))
         flat_start = len({records.buses[bus].angle_deg for bus in self.neighbours}) <= 1
         self.solved = not flat_start and len(self.unbalanced) <= len(errors_pu) / 2
+        # A few records that disagree with the voltages were edited. Many were never brought up to date.
+        disagreeing = [plant for plant in plants.values() if self.missing_mvar(plant)]
+        self.outputs_are_stale = len(disagreeing) > min(MOST_EDITS, len(plants) / 2)
 
     def is_solved_around(self, bus: int) -> bool:
         """An edit spoils the stored solution only near the place of the edit."""
@@ -92,12 +95,17 @@ class _Balance:
         needed_mva = self.needed_mva[plant[0].bus]
         return abs(needed_mva - output_mva) < abs(needed_mva)
 
-    def with_output(self, plant: Plant) -> Plant:
-        """Some programs save the solved voltages, and not the generators' reactive power."""
+    def missing_mvar(self, plant: Plant) -> float:
+        """What its bus needs beyond the reactive power in its records, or 0 if that is only rounding."""
         bus = plant[0].bus
         missing_mvar = self.needed_mva[bus].imag - sum(machine.power_mva.imag for machine in plant)
-        if abs(missing_mvar) <= self.rounding_pu * self.mva_per_pu[bus]:
+        return missing_mvar if abs(missing_mvar) > self.rounding_pu * self.mva_per_pu[bus] else 0
+
+    def with_output(self, plant: Plant) -> Plant:
+        """Some programs save the solved voltages, and not the generators' reactive power."""
+        if not self.outputs_are_stale:
             return plant
+        missing_mvar = self.missing_mvar(plant)
         plant_mva = sum(machine.mva for machine in plant)
         return [
             machine._replace(power_mva=machine.power_mva + 1j * missing_mvar * machine.mva / plant_mva)
@@ -133,7 +141,7 @@ def _with_applied_set_points(machines: list[Generator], records: Records) -> lis
         elif not (at_max if too_low else at_min):
             missed.add(machine.regulated_bus)
     unused = {machine.regulated_bus for machine in machines if not _at_set_point(machine, records)}
-    if len(missed - met) <= MOST_EDITED_SET_POINTS:
+    if len(missed - met) <= MOST_EDITS:
         unused &= met  # Where the machines of one bus disagree, its stored voltage says which one counted.
     return [
         machine._replace(set_point_pu=records.buses[machine.regulated_bus].voltage_pu)
