@@ -23,7 +23,7 @@ def test_the_cases_that_andes_ships_agree_with_it(run, name):
     events = {f"event{number}": event for number, event in enumerate(DISTURBANCES[name]["events"])}
     scenario = grid(events, 6, case=case, dynamics=dynamics, loads=IMPEDANCE, protection=False)
     ours, expected = (
-        run(scenario, report=False).transmission.iloc[::2],
+        run(scenario).transmission.iloc[::2],
         pd.read_csv(DATA / "andes-cases" / f"{name}.csv.xz") / 1e6,
     )
     for pattern, tolerance in (("speed_", 0.005 / 60), ("v_bus", 0.002)):
@@ -42,9 +42,7 @@ def test_gensal_is_genrou_with_one_circuit_on_its_q_axis(run, tmp_path):
     round_rotor = with_machines(
         tmp_path / "round.dyr", "'GENROU' 1 6 0.04 1 0.08 4 1 1.1 0.7 0.3 0.7 0.22 0.12 0 0"
     )
-    ours, expected = (
-        run(grid(TRIP, 4, dynamics=each), report=False).transmission for each in (salient, round_rotor)
-    )
+    ours, expected = (run(grid(TRIP, 4, dynamics=each)).transmission for each in (salient, round_rotor))
     np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
@@ -79,7 +77,7 @@ def test_no_saturation_at_one_per_unit_means_none_at_all(tmp_path):
 
 @pytest.mark.parametrize("name", ["hygov", "exst1", "ieeest", "sexs", "current_loads"])
 def test_voltages_agree_with_psse(run, shared, name):
-    ours = run(shared / "psse" / name / "scenario.yaml", report=False).transmission
+    ours = run(shared / "psse" / name / "scenario.yaml").transmission
     expected = pd.read_csv(shared / "psse" / name / "psse.csv")
     expected = expected[expected.time_s != 1]  # The instant of the switching has two values.
     for column in expected.filter(like="v_bus"):
@@ -117,7 +115,7 @@ def test_self_excited_exciters_bring_the_voltage_back_after_a_fault(run, tmp_pat
     record = "'IEEET1' 1 0 20 0.2 0 0 0 0.314 0.063 0.35 0 2.3 0.14 3.1 0.48"
     events = {"fault": {"at": 1, "lasts": 0.1, "do": "fault", "bus": 5}}
     scenario = grid(events, 15, dynamics=with_controls(tmp_path / "case.dyr", record))
-    voltages = run(scenario, report=False).transmission.filter(like="v_bus")
+    voltages = run(scenario).transmission.filter(like="v_bus")
     assert voltages.max().max() < 1.15
     np.testing.assert_allclose(voltages.iloc[-1], voltages.iloc[0], atol=0.005)
 
@@ -127,7 +125,7 @@ def test_ieeeg1_keeps_fractions_under_one_and_scales_down_those_over(run, tmp_pa
     record = f"'IEEEG1' 1 0 0 20 0 0 0.1 9 -9 9 0 0.1 {k1} 0 0.2 {k3} 0 0 0 0 0 0 0"
     shed = {"shed": {"at": 0, "do": "shed_load", "bus": 5, "fraction": 0.05}}
     scenario = grid(shed, 20, dynamics=with_controls(tmp_path / "case.dyr", record, in_place_of="TGOV1"))
-    end = run(scenario, report=False).transmission.iloc[-1]
+    end = run(scenario).transmission.iloc[-1]
     # Machine 2 has 192 MVA, and gave 163 MW.
     assert (163 - end.p_g2_mw) / 192 / (end.speed_g2_pu - 1) == pytest.approx(gain, rel=0.01)
 
@@ -135,15 +133,15 @@ def test_ieeeg1_keeps_fractions_under_one_and_scales_down_those_over(run, tmp_pa
 def test_typical_machines_fill_only_the_gaps_and_the_report_says_so(run, tmp_path):
     lines = (CASES / "wscc9.dyr").read_text().splitlines(keepends=True)
     (tmp_path / "two.dyr").write_text("".join(line for line in lines if line.split()[0] != "3"))
-    result = run(grid(TRIP, 2, dynamics=tmp_path / "two.dyr", typical_machines=True))
+    result = run(grid(TRIP, 2, dynamics=tmp_path / "two.dyr", typical_machines=True), report=True)
     assert result.summary["typical_machines"] == 1
     assert "typical" in (result.folder / "report.html").read_text().split("<script")[0].lower()
 
 
 def test_on_the_39_bus_system_the_firewall_decides_whether_the_sps_holds_the_frequency(run):
     short = {"duration": 25}
-    saved = run("sps-ieee39", short, report=False)
-    lost = run("sps-ieee39", short | {"events.firewall": None}, report=False)
+    saved = run("sps-ieee39", short)
+    lost = run("sps-ieee39", short | {"events.firewall": None})
     # The loads at buses 4, 8 and 20 are 500, 522 and 680 MW.
     assert saved.outcome == "stable" and saved.summary["shed_mw"] == pytest.approx(0.45 * 1702)
     assert lost.outcome != "stable" and not times(lost, "load_shed")

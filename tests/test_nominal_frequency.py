@@ -18,8 +18,8 @@ def matpower(tmp_path):
 def test_a_matpower_case_at_50_hz_swings_as_a_raw_file_that_states_it(run, matpower, tmp_path):
     (tmp_path / "fifty.raw").write_text(RAW.replace("60.00", "50.00"))
     trip = {"trip": {"at": 0.2, "do": "trip_line", "buses": [5, 7]}}
-    keyed = run(grid(trip, 1, **matpower, nominal_frequency="50 Hz"), report=False).transmission
-    stated = run(grid(trip, 1, case=tmp_path / "fifty.raw", dynamics="wscc9"), report=False).transmission
+    keyed = run(grid(trip, 1, **matpower, nominal_frequency="50 Hz")).transmission
+    stated = run(grid(trip, 1, case=tmp_path / "fifty.raw", dynamics="wscc9")).transmission
     assert keyed.f_coi_hz[0] == 50
     assert (keyed - stated).abs().max().max() < 1e-6
 

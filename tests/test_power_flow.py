@@ -144,7 +144,7 @@ def test_the_limits_can_be_switched_off(run, tmp_path):
         scenario = grid(
             duration=0.1, case=tmp_path / "case.raw", typical_machines=True, reactive_limits=limits
         )
-        assert run(scenario, report=False).transmission.v_bus3_pu[0] == pytest.approx(expected_pu, abs=1e-5)
+        assert run(scenario).transmission.v_bus3_pu[0] == pytest.approx(expected_pu, abs=1e-5)
 
 
 def test_a_set_point_that_was_edited_after_solving_applies():
