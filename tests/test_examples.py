@@ -28,7 +28,7 @@ def printed_by(tmp_path, monkeypatch, capsys):
 
     def run_script(name):
         monkeypatch.chdir(tmp_path)
-        runpy.run_path(EXAMPLES / name, run_name="__main__")
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr().out
 
     return run_script
