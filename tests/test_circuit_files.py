@@ -38,7 +38,9 @@ def test_a_circuit_from_windows_runs_unedited_and_reruns_from_its_folder(run, ci
         "Load.one.kw=(500 2 *) kvar=0\0\r\n\x1a"
     )
     where = Path.cwd()
-    result = run(circuit(body, **{"parts/Loads.dss": loads, "parts/day.csv": "\ufeff0.5\r\n1\r\n\x1a"}))
+    result = run(
+        circuit(body, **{"parts/Loads.dss": loads, "parts/day.csv": "\ufeffsep=,\r\n0.5\r1\r\n\r\n\x1a"})
+    )
     assert result.feeder.source_kw[0] == pytest.approx(EXPECTED_KW, rel=1e-5)
     assert result.summary["skipped_commands"] == ["buscoords", "show"] and Path.cwd() == where
     shutil.rmtree(tmp_path / "my feeder")
@@ -128,6 +130,18 @@ def test_a_bad_circuit_is_refused_with_the_place(circuit, body, expected):
     assert expected in problems(circuit(body))
 
 
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("1\n\n2\n", "Master.dss:3: line 2 of s.csv is empty"),
+        ("1\nNaN\n", "loadshape.s has a value that is NaN"),
+    ],
+)
+def test_a_shape_with_a_missing_value_is_refused(circuit, rows, expected):
+    body = f"new loadshape.s npts=2 interval=1 mult=(file=s.csv)\n{LOAD}~ daily=s\n"
+    assert expected in problems(circuit(body, **{"s.csv": rows}))
+
+
 def test_a_circuit_without_base_voltages_is_refused(tmp_path):
     (tmp_path / "bare.dss").write_text(HEAD + LOAD)
     assert "has no base voltage" in problems(feeder(circuit=tmp_path / "bare.dss"))
@@ -135,7 +149,7 @@ def test_a_circuit_without_base_voltages_is_refused(tmp_path):
 
 def test_bases_that_are_listed_but_never_applied_are_applied(run, tmp_path):
     (tmp_path / "saved.dss").write_text(HEAD + LOAD + "Set Voltagebases=(12.47, )\n")
-    table = run(feeder(circuit=tmp_path / "saved.dss", duration=1), report=False).feeder
+    table = run(feeder(circuit=tmp_path / "saved.dss", duration=1)).feeder
     assert table.v_a_1_pu[0] == pytest.approx(1)
 
 

@@ -99,7 +99,7 @@ def circuits(tmp_path_factory):
 def simulate(run, circuits):
     def simulate(name, duration, events=None, **settings):
         circuit = name if name == "ieee13" else circuits / f"{name}.dss"
-        return run(feeder(events, duration, circuit=circuit, **settings), report=False)
+        return run(feeder(events, duration, circuit=circuit, **settings))
 
     return simulate
 
@@ -165,7 +165,7 @@ def test_every_kind_of_load_draws_what_opendss_gives_it_and_can_be_scaled(simula
 def test_shapes_from_text_and_binary_files_travel_with_the_run(run, simulate, circuits):
     first = simulate("loads", "1 d", period="6 h")
     assert str(circuits) not in (first.folder / "inputs" / "circuit.dss").read_text()
-    assert run(first.folder, report=False).feeder.equals(first.feeder)
+    assert run(first.folder).feeder.equals(first.feeder)
 
 
 def test_shapes_that_differ_from_day_to_day_start_at_their_beginning(simulate):

@@ -1,11 +1,14 @@
 """Transmission and distribution in one federation."""
 
+import base64
+
 import numpy as np
 import pytest
 from conftest import feeder, grid
 
 import gridtrial
 from gridtrial.grid.feeder.circuit import BUNDLED
+from gridtrial.results.report.feeder_panels import curve_panels
 
 TRIP = {"trip": {"at": 1, "do": "trip_generator", "bus": 1}}
 SHORT = {"duration": 8, "events.trip.at": 2}
@@ -80,7 +83,7 @@ def with_der(tmp_path_factory):
 
 
 def test_the_source_takes_the_buss_voltage_and_not_its_own_shapes(run, with_der):
-    result = run(coupled(duration=0.1, circuit=with_der), report=False)
+    result = run(coupled(duration=0.1, circuit=with_der))
     assert result.feeder.v_650_1_pu[0] == pytest.approx(result.transmission.v_bus8_pu[0], abs=1e-4)
 
 
@@ -94,7 +97,7 @@ def test_a_shed_takes_the_copies_pv_batteries_and_generators_off_too(run, with_d
         "pv": {"big": {"bus": 671, "power": "2 MW"}},
         "bess": {"b": {"bus": 675, "power": 100, "energy": 999, "ramp_time": 0.01}},
     }
-    result = run(coupled(events, 1, circuit=with_der, start="2024-07-01 12:00", **plants), report=False)
+    result = run(coupled(events, 1, circuit=with_der, start="2024-07-01 12:00", **plants))
     above, below = result.transmission, result.feeder
     left = 1 - fraction
     # The copies that are left draw a little more, because the shed raises their voltage.
@@ -110,6 +113,16 @@ def test_a_shed_takes_the_copies_pv_batteries_and_generators_off_too(run, with_d
     ):
         assert below[column][29] == pytest.approx(left * below[column][10], rel=1e-3)
     assert (below.v_671_1_pu[29] > 0.9) == (left > 0)
+
+
+def test_the_reports_curve_shows_a_connected_battery_after_a_shed(run):
+    shed = {"at": 0.5, "do": "shed_load", "bus": 8, "fraction": 0.1}
+    result = run("coupled", {"duration": 1, "events.trip": None, "events.attack": None, "events.shed": shed})
+    table = result.feeder
+    dots = next(trace for trace in next(curve_panels(result)).traces if trace["name"] == "true")
+    assert table.connected.iloc[-1] == pytest.approx(0.9)
+    shown_kw = np.frombuffer(base64.b64decode(dots["y"]["bdata"]), dots["y"]["dtype"])
+    assert shown_kw[-1] == pytest.approx(table.bess_675_kw.iloc[-1] / 0.9, rel=1e-4)
 
 
 def test_each_direction_has_its_own_rate(run):

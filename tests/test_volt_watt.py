@@ -53,7 +53,7 @@ def test_a_steep_curve_or_a_large_battery_does_not_hunt(run, changes):
 
 def test_the_curve_can_change_mid_run(run):
     change = {"at": 300, "do": "set_curve", "controller": "controller", "curve": {"v1": 0.98, "v2": 1.1}}
-    result = run("voltwatt-baseline", STEADY | {"events.change": change})
+    result = run("voltwatt-baseline", STEADY | {"events.change": change}, report=True)
     last = result.feeder.iloc[-1]
     assert last.bess_675_kw == pytest.approx(curve_kw(last.bess_675_pu, 400, 0.98, 1.1), abs=2)
     assert "curve from 300 s" in result.report.read_text()

@@ -63,6 +63,8 @@ class Script:
         """The files that the commands name."""
         self.sources: dict[str, str] = {}
         """The hash of each file that was read."""
+        self.gaps: dict[str, InputError] = {}
+        """By element. OpenDSS reads a file's empty line as zero, which matters if a run uses the shape."""
         self.skipped: set[str] = set()
         self._words, self._folder, self._place = words, master.parent, str(master)
         self._variables: dict[str, Parameter] = {}
@@ -254,7 +256,15 @@ class Script:
             raise self._error(f"{path.name} is not named as a data file: use {', '.join(DATA_SUFFIXES)}")
         content = self._read(path)
         if parameter.name not in ("sngfile", "dblfile"):
-            content = content.removeprefix(b"\xef\xbb\xbf").rstrip(b"\x1a")  # OpenDSS trips on both.
+            content = self._clean_rows(path, content)
         name = f"data-{hashlib.sha256(content).hexdigest()[:16]}.txt"
         self.data[name] = content
         return name
+
+    def _clean_rows(self, path: Path, content: bytes) -> bytes:
+        """OpenDSS trips on a byte order mark, a Ctrl-Z and old line ends, and misreads Excel's `sep=`."""
+        rows = content.removeprefix(b"\xef\xbb\xbf").rstrip(b"\x1a\0 \t\r\n,").splitlines() or [b""]
+        if empty := [number for number, row in enumerate(rows, start=1) if not row.strip(b" \t,")]:
+            problem = f"line {empty[0]} of {path.name} is empty: give its value, or remove it"
+            self.gaps[self._active] = self._error(problem)
+        return b"".join(row + b"\n" for row in rows if not row.startswith(b"sep="))

@@ -24,10 +24,12 @@ SHAPE_PROPERTIES: dict[str, list[tuple[str, ...]]] = {
 VALUES_OF = {"loadshape": "mult", "tshape": "temp", "priceshape": "price"}
 
 
-def inspect_time(engine: Engine, master: Path) -> TimeFacts:
+def inspect_time(engine: Engine, master: Path, gaps: dict[str, InputError]) -> TimeFacts:
     dispatch_shapes = _dispatch_shapes(engine)
     jumps, slopes_s, lengths_s = set(), [], []
-    for shape in _shapes_in_use(engine) | dispatch_shapes:
+    for shape in sorted(_shapes_in_use(engine) | dispatch_shapes):
+        if shape in gaps:
+            raise gaps[shape]
         points = int(property_of(engine, shape, "npts"))
         interval_s = float(property_of(engine, shape, "sinterval"))
         needed = [VALUES_OF[shape.partition(".")[0]], *(["hour"] if points > 1 and not interval_s else [])]
@@ -35,6 +37,8 @@ def inspect_time(engine: Engine, master: Path) -> TimeFacts:
             raise InputError(
                 f"{master}: {shape} has npts={points} but no '{missing[0]}': give it, after npts"
             )
+        if "nan" in property_of(engine, shape, needed[0]):
+            raise InputError(f"{master}: {shape} has a value that is NaN: replace it with a number")
         if points < 2:
             continue
         if interval_s > 0:
@@ -44,8 +48,8 @@ def inspect_time(engine: Engine, master: Path) -> TimeFacts:
             lengths_s.append(points * interval_s)
         else:
             times_s = 3600 * np.array(property_of(engine, shape, "hour").strip("[]").split(), float)
-            gaps_s = np.diff(times_s)
-            slopes_s += gaps_s[gaps_s > 0].tolist()
+            spans_s = np.diff(times_s)
+            slopes_s += spans_s[spans_s > 0].tolist()
             lengths_s += times_s[-1:].tolist()
     return TimeFacts(
         jumps=sorted(jumps),

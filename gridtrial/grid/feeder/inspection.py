@@ -57,7 +57,7 @@ def wired_nodes(engine: Engine) -> set[str]:
     return nodes
 
 
-def describe(engine: Engine, master: Path) -> dict[str, Any]:
+def describe(engine: Engine, master: Path, script: Script) -> dict[str, Any]:
     if not engine.Basic.NumCircuits():
         raise InputError(f"{master}: defines no circuit: give the master file, which has 'New Circuit'")
     engine.Solution.Solve()
@@ -88,7 +88,7 @@ def describe(engine: Engine, master: Path) -> dict[str, Any]:
             "end with 'Set VoltageBases=[...]' and 'CalcVoltageBases'"
         )
     regulators = [control.Name() for control in engine.RegControls]
-    time = inspect_time(engine, master)
+    time = inspect_time(engine, master, script.gaps)
     loads = inspect_loads(engine, master, time.varies)
     return {"nodes": nodes, "base_kv": base_kv, "loads": loads, "time": time, "regulators": regulators}
 
@@ -98,7 +98,7 @@ def inspect(master: Path) -> dict[str, Any]:
     script = Script(master, vocabulary(engine))
     compile_script(engine, script.commands, script.data)
     try:
-        facts = describe(engine, master)
+        facts = describe(engine, master, script)
     except DSSException as error:
         raise InputError(f"{master}: OpenDSS says: {message(error)}") from None
     return facts | {
