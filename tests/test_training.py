@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gridtrial
+from gridtrial import cli
 from gridtrial.console.learning import show_model
 from gridtrial.ml.tables import read_tables
 
@@ -28,6 +29,16 @@ def own_table(runs=12, seed=0):
     return frame.round(5).assign(
         run=np.arange(rows) // 120, time=np.arange(rows) % 120, label=np.where(attack, "attack", "normal")
     )
+
+
+def command(words):
+    """In this process, which saves importing the libraries again."""
+    arguments = cli._parser().parse_args(words)
+    arguments.action(arguments)
+
+
+def command_in_a_new_process(words):
+    subprocess.run([*COMMAND, *words], check=True)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +60,11 @@ def test_it_learns_a_users_table_and_keeps_the_best_epoch(trained):
     ]
 
 
-def test_the_command_gives_the_same_weights_from_a_spreadsheets_csv(trained, tmp_path):
+@pytest.mark.parametrize("give", [command, pytest.param(command_in_a_new_process, marks=pytest.mark.soak)])
+def test_the_command_gives_the_same_weights_from_a_spreadsheets_csv(
+    trained, tmp_path, monkeypatch, capfd, give
+):
+    monkeypatch.chdir(tmp_path)
     text = (
         own_table()
         .rename(columns={"label": "Label"})
@@ -58,8 +73,8 @@ def test_the_command_gives_the_same_weights_from_a_spreadsheets_csv(trained, tmp
     (tmp_path / "data.csv").write_text("\ufeffMeter export\r\n\r\n" + text, newline="")
     (tmp_path / "map.yaml").write_text("n1: north\nn2: north\ns1: south\ns2: south\n")
     words = ["train", "data.csv", "--clients", "map.yaml", "--out", "model", "--epochs", "8"]
-    done = subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and "Test accuracy" in done.stdout
+    give(words)
+    assert "Test accuracy" in capfd.readouterr().out
     assert (tmp_path / "model" / "model.safetensors").read_bytes() == (
         trained / "model.safetensors"
     ).read_bytes()

@@ -1,12 +1,10 @@
 """`embed`: its treatment of the data, its scores against scikit-learn, and users' own tables."""
 
-import subprocess
-
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import COMMAND
 from sklearn import manifold
+from test_training import command
 
 import gridtrial
 from gridtrial.ml.tables import read_tables
@@ -16,6 +14,7 @@ from gridtrial.ml.tsne.rows import Choice, read_rows
 from gridtrial.reproductions import tsne as reproduction
 
 ROWS = 300
+JUDGED_BY = ("knn10_accuracy", "held_out_balanced")
 STEP = np.arange(ROWS) >= ROWS // 2
 
 
@@ -85,8 +84,10 @@ def test_near_copies_in_time_flatter_the_papers_accuracy_and_not_the_held_out_on
 
 
 def test_the_same_seed_gives_the_same_map_with_about_scikit_learns_divergence():
-    first, again, other = (gridtrial.embed(blobs(), seed=seed) for seed in (1, 1, 2))
-    assert first.points.equals(again.points) and not first.points.equals(other.points)
+    few = blobs()[::6]
+    once, again, other = (gridtrial.embed(few.drop(columns="label"), seed=seed) for seed in (1, 1, 2))
+    assert once.points.equals(again.points) and not once.points.equals(other.points)
+    first = gridtrial.embed(blobs())
     peer = manifold.TSNE(random_state=1).fit(views(blobs())["fused"])
     assert (
         first.scores.kl[0] == pytest.approx(peer.kl_divergence_, rel=0.12)
@@ -94,11 +95,15 @@ def test_the_same_seed_gives_the_same_map_with_about_scikit_learns_divergence():
     )
 
 
-def test_the_command_takes_a_table_with_text_and_constant_columns(tmp_path):
+@pytest.mark.filterwarnings("error")
+def test_the_command_takes_a_table_with_text_and_constant_columns(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     blobs().assign(site="north", rated=60.0).to_csv(tmp_path / "own.csv", sep=";", decimal=",", index=False)
     words = ["embed", "own.csv", "--cyber", "x0,x1", "--rows", "100", "--out", "out"]
-    done = subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and done.stderr == "" and "no features: site" in done.stdout
+    command(words)
+    out, err = capsys.readouterr()
+    assert err == ""
+    assert "no features: site" in out
     scores = pd.read_csv(tmp_path / "out" / "scores.csv")
     assert (
         scores.view.unique().tolist() == ["cyber", "physical", "fused"]
@@ -128,22 +133,51 @@ def test_a_table_that_cannot_be_embedded_gets_a_clear_error(frame, expected):
 
 def test_the_reproduction_scores_each_view_and_judges_the_findings_by_the_numbers(tmp_path, monkeypatch):
     monkeypatch.setattr(reproduction, "QUICK_ROWS", 200)
+    monkeypatch.setattr(reproduction, "QUICK_PERPLEXITIES", (5,))
     made = gridtrial.reproduce("tsne", out=tmp_path, quick=True)
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert (
         list(scores)[:6] == ["case", "view", "kl", "knn10_accuracy", "spearman", "trustworthiness"]
         and len(scores) == 9
     )
-    reserve = scores[scores.case == "reserve"].set_index("view").knn10_accuracy
-    assert f"fused {reserve.fused:.4f}" in made.findings[1].text and (
-        made.findings[1].holds <= (reserve.fused > reserve.physical)
-    )
+    for finding, case in zip(made.findings, ("dos", "reserve"), strict=False):
+        own = scores[scores.case == case].set_index("view")
+        assert f"fused {own.knn10_accuracy.fused:.4f}" in finding.text
+        assert f"fused {own.held_out_balanced.fused:.4f}" in finding.text
+        wins = [own[key].fused > own[key].drop("fused").max() for key in JUDGED_BY]
+        assert finding.holds == all(wins)
+    assert made.findings[2].holds == (scores[scores.case == "mitigated"].clusters[1:].max() <= 1)
     run = gridtrial.open_run(tmp_path / "runs" / "reserve")
     # Both governors' droops of 5 %, on 320 MVA, make up what is lost.
     lost_mw = run.transmission[["p_g2_mw", "p_g3_mw"]].iloc[-1].sum() - 248
     assert run.outcome == "unstable" and run.summary["frequency_final_hz"] == pytest.approx(
         60 - 3 * lost_mw / 320, abs=0.002
     )
+
+
+@pytest.mark.parametrize(
+    ("key", "view", "value", "holds"),
+    [
+        ("knn10_accuracy", "physical", 0.98, True),
+        ("knn10_accuracy", "physical", 0.99, False),
+        ("held_out_balanced", "cyber", 0.995, False),
+    ],
+)
+def test_the_fused_finding_holds_only_if_it_beats_both_kinds_on_both_scores(key, view, value, holds):
+    rows = pd.MultiIndex.from_product([reproduction.CASES, ["cyber", "physical", "fused"]])
+    scores = pd.DataFrame(dict.fromkeys(JUDGED_BY, [0.5, 0.9, 0.99] * 3), rows).assign(clusters=1)
+    scores.loc[("reserve", view), key] = value
+    assert [finding.holds for finding in reproduction._findings(scores)] == [True, holds, True]
+
+
+def test_a_pmus_frequency_and_rocof_are_plain_features_and_no_label_is_one():
+    frame = noise("phys_a_v", 2).assign(label_after_effect=STEP, label_stable=~STEP)
+    jitter = np.random.default_rng(1).normal(0, 0.001, (2, ROWS))
+    frame["phys_a_frequency_hz"] = 60 - 0.6 * STEP + jitter[0]
+    frame["phys_a_rocof_hz_per_s"] = jitter[1]
+    variances = views(frame)["physical"].var()
+    assert list(variances.index) == list(frame.filter(like="phys_"))
+    assert variances.phys_a_frequency_hz > 0.9 * variances.sum()
 
 
 def test_day_numbers_are_not_taken_for_seconds_and_a_label_is_one_class_however_it_is_composed():

@@ -65,7 +65,8 @@ def separation(points: Array, classes: Array, groups: Array, seed: int) -> dict[
 
 def forest(features: Array, classes: Array, groups: Array, seed: int) -> dict[str, float]:
     few = some_rows(len(classes), FOREST_ROWS, seed)
-    model = RandomForestClassifier(TREES, n_jobs=-1, random_state=stream_key(seed, "forest") % 2**32)
+    jobs = -1 if len(few) > JUDGED_ROWS else 1  # On few rows, starting threads takes longer than the trees.
+    model = RandomForestClassifier(TREES, n_jobs=jobs, random_state=stream_key(seed, "forest") % 2**32)
     return held_out(model, features[few], classes[few], groups[few])
 
 
