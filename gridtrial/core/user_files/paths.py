@@ -51,13 +51,13 @@ class Paths:
         self._settings = settings
         self._given: dict[str, list[ast.expr]] = defaultdict(list)
         self._parameters: dict[str, list[str]] = {}
-        self._calls: list[ast.Call] = []
+        self._calls: dict[str, list[ast.Call]] = defaultdict(list)
         self._file_of: dict[ast.AST, Path] = {}
         self._known: dict[str, set[str]] = {}
 
-    def learn(self, path: Path, tree: ast.Module) -> None:
+    def learn(self, path: Path, nodes: list[ast.AST]) -> None:
         self._known.clear()
-        for node in ast.walk(tree):
+        for node in nodes:
             if name_of(node) == "__file__":
                 self._file_of[node] = path
             match node:
@@ -78,7 +78,7 @@ class Paths:
                         if isinstance(method, ast.FunctionDef) and method.name == "__init__":
                             self._parameters[name] = [each.arg for each in method.args.args[1:]]
                 case ast.Call():
-                    self._calls.append(node)
+                    self._calls[name_of(node.func)].append(node)
 
     def is_own(self, function: str) -> bool:
         return function in self._parameters
@@ -131,9 +131,8 @@ class Paths:
         return self._known[name]
 
     def _passed_as(self, name: str) -> Iterator[ast.expr]:
-        for call in self._calls:
-            parameters = self._parameters.get(name_of(call.func), [])
-            if name in parameters:
+        for function, parameters in self._parameters.items():
+            for call in self._calls[function] if name in parameters else ():
                 yield from call.args[parameters.index(name) :][:1]
                 yield from (keyword.value for keyword in call.keywords if keyword.arg == name)
 

@@ -24,7 +24,7 @@ from typing import Any
 from gridtrial.core.errors import InputError
 from gridtrial.core.user_files.paths import BUILDERS, Paths, leaves, name_of
 
-READS = re.compile(r"open|load|read|^from_?|connect|File$|Session$")
+READS = re.compile(r"^open|(^|_)load|read$|^read_|from_?(file|txt|pretrained)|^connect$|File$|Session$")
 DOES_NOT_READ = re.compile(r"write|save|dump|^to_?|unlink|touch|print|note")
 
 
@@ -55,7 +55,7 @@ class Survey:
         self.fixed_paths = {text for text in leaves(settings) if Path(text).is_absolute()}
         """Those that it gives from the root. Such files stay where they are."""
         self._paths = Paths(settings)
-        self._trees: dict[Path, tuple[str, ast.Module]] = {}
+        self._trees: dict[Path, tuple[str, list[ast.AST]]] = {}  # Each one's package, and its nodes.
         for pattern in patterns:
             self._add_listed(pattern)
         self._parse(code, package="")
@@ -63,9 +63,12 @@ class Survey:
         size = None
         while size != (len(self._trees), len(self.import_path)):
             size = (len(self._trees), len(self.import_path))
-            for package, tree in list(self._trees.values()):
-                for node in ast.walk(tree):
-                    self._follow(node, package)
+            for package, nodes in list(self._trees.values()):
+                for node in nodes:
+                    self._follow_imports(node, package)
+        for _, nodes in self._trees.values():
+            for node in nodes:
+                self._follow_files(node)
 
     def find_own(self, name: str, in_its_code: bool) -> ModuleSpec | None:
         """A top-level module of its own. As with a script, one that it imports hides an installed one."""
@@ -95,11 +98,11 @@ class Survey:
         self.files.add(path)
         if path not in self._trees:
             with suppress(SyntaxError, ValueError, OSError):  # Loading it will give the place and the cause.
-                tree = ast.parse(path.read_bytes())
-                self._trees[path] = (package, tree)
-                self._paths.learn(path, tree)
+                nodes = list(ast.walk(ast.parse(path.read_bytes())))
+                self._trees[path] = (package, nodes)
+                self._paths.learn(path, nodes)
 
-    def _follow(self, node: ast.AST, package: str) -> None:
+    def _follow_imports(self, node: ast.AST, package: str) -> None:
         match node:
             case ast.Import(names=names):
                 for each in names:
@@ -109,8 +112,6 @@ class Survey:
                 source = ".".join(filter(None, [above, module]))
                 for each in names:
                     self._import(f"{source}.{each.name}")
-            case ast.Constant(value=str() as text) if Path(text).is_absolute() and Path(text).name:
-                self.fixed_paths.add(text)
             case ast.Call(func=function, args=[first, *_]) if name_of(function) == "import_module":
                 for name in self._paths.values(first):
                     self._import(name)
@@ -119,6 +120,11 @@ class Survey:
                     folder = Path(os.path.normpath(text))
                     if folder.is_absolute() and folder not in self.import_path:
                         self.import_path.append(folder)
+
+    def _follow_files(self, node: ast.AST) -> None:
+        match node:
+            case ast.Constant(value=str() as text) if Path(text).is_absolute() and Path(text).name:
+                self.fixed_paths.add(text)
             case ast.Call():
                 self._follow_call(node)
 
@@ -134,20 +140,29 @@ class Survey:
 
     def _follow_call(self, call: ast.Call) -> None:
         function = name_of(call.func)
-        reads = bool(READS.search(function))
+        reads = bool(READS.search(function)) and not self._calls_its_own(call)
         if function in BUILDERS or DOES_NOT_READ.search(function) or _opens_to_write(call):
             return
-        if self._paths.is_own(function) and not reads:
-            return
         for text in self._texts_in(call):
-            path = Path(os.path.normpath(self.folder / text))
-            is_relative = not Path(text).is_absolute()
-            if self.folder.is_relative_to(path) or (is_relative and not reads):
+            is_relative = not os.path.isabs(text)  # noqa: PTH117 - there are thousands, and Path is slow
+            if is_relative and not reads:
                 continue
+            path = Path(os.path.normpath(self.folder / text))
+            # A bare word such as "data" may well be a folder's name by chance.
+            takes_folder = reads and (not is_relative or "pretrained" in function or "/" in text)
             with suppress(OSError, ValueError):  # Not every text can be a path.
-                if path.is_file() or (path.is_dir() and reads):
+                if path.is_file() or (
+                    takes_folder and path.is_dir() and not self.folder.is_relative_to(path)
+                ):
                     self._add(path)
-                    self.works_in_its_folder |= is_relative and not self._paths.is_own(function)
+                    self.works_in_its_folder |= is_relative
+
+    def _calls_its_own(self, call: ast.Call) -> bool:
+        """Then what counts is what that function does with its arguments."""
+        match call.func:
+            case ast.Name(id=name) | ast.Attribute(value=ast.Name(id="self"), attr=name):
+                return self._paths.is_own(name)
+        return False
 
     def _texts_in(self, call: ast.Call) -> Iterator[str]:
         """A mode or an option is never taken for a file: only the first argument can be a relative path."""
@@ -156,7 +171,7 @@ class Survey:
         yield from owner
         for place, argument in enumerate(arguments):
             for text in self._paths.values(argument):
-                if Path(text).is_absolute() or (place == 0 and not owner):
+                if (place == 0 and not owner) or os.path.isabs(text):  # noqa: PTH117
                     yield text
 
 
