@@ -93,6 +93,13 @@ def test_a_table_shows_shared_seeds_by_a_column_or_by_runs_that_are_near_copies(
     assert load(own_table(60)).grouping.families.tolist() == list(range(60))
 
 
+def test_runs_with_one_load_shape_and_their_own_attacks_are_not_copies():
+    table = own_table()
+    table[["n1", "n2", "s1", "s2"]] = np.sin(table[["time"]].to_numpy() / 9) + np.zeros(4)
+    table["label"] = np.where(table.time // 10 == table.run, "dos", "normal")
+    assert load(table).grouping.families.tolist() == list(range(12))
+
+
 def test_with_too_few_seeds_the_same_times_of_all_their_runs_are_held_out():
     one = recording([(start, start + 30) for start in range(50, 2000, 100)])
     table = pd.concat([one.assign(run=run, seed=7) for run in range(4)], ignore_index=True)
@@ -215,6 +222,7 @@ EDITS = {
     "a cell corrected": lambda table: table.assign(n1=table.n1.mask(table.time == 50, 0)),
     "trimmed": lambda table: table[table.time.between(10, 100)],
     "rows lost": lambda table: table[table.time % 50 != 7],
+    "in another order": lambda table: table.assign(time=table.time * 7 % 120),
     "a column in other units": lambda table: table.assign(n2=1000 * table.n2),
     "renumbered": lambda table: table.assign(run=50 - table.run, time=table.time + 9, n1=table.n1 + 1e-4),
     "joined into one run": lambda table: table.assign(time=np.arange(len(table)), run=0),
@@ -243,6 +251,8 @@ def test_a_model_knows_its_blocks_of_an_edited_recording(tmp_path):
     model = gridtrial.train(table, out=tmp_path, clients=CLIENTS, epochs=1)
     tested = (part_of_each_row(table) == "test").to_numpy()
     assert known_rows(model, table[25:].round(3)).tolist() == (~tested[25:]).tolist()
+    longer = own_table(300, seed=1).drop(columns="run").assign(time=np.arange(36_000))
+    assert not known_rows(model, longer).any()
 
 
 def test_a_model_of_format_1_still_leaves_out_its_training_runs():

@@ -38,8 +38,8 @@ def show_model(model: "Model", folder: Path) -> None:
         open_console().print(note)
     if test["accuracy"] is None:
         open_console().print(
-            "This model is not tested. Each attack stays within one split, and these data have too few for "
-            "training, validation and test. Add attacks, or give other data to `gridtrial evaluate`.",
+            "This model is not tested. Each attack, and all runs with one seed, stay within one split, and "
+            "these data have too few for three splits. Add more, or test it with `gridtrial evaluate`.",
             style="yellow",
         )
     _say_if_at_chance(test, "model")

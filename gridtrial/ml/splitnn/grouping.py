@@ -54,7 +54,7 @@ def group_rows(
     runs: Runs, values: list[Array], labels: Array, attack_ids: Array, unit: str | None
 ) -> tuple[Array, Grouping]:
     """Each row's group, and how the groups belong together. Without a `unit`, the largest that will do."""
-    twins = _near_copies(runs, values)
+    twins = _attacked_alike(_near_copies(runs, values), runs, labels)
     families = groups.run_families(runs.seeds, twins)
     unit = unit or _largest_unit(runs, families)
     if unit == "runs":
@@ -102,6 +102,17 @@ def _near_copies(runs: Runs, values: list[Array]) -> list[tuple[int, int]]:
         for at in np.flatnonzero(reach > 0):
             votes.update((long[at], long[other]) for other in neighbours[at] if other != at)
     return [pair for pair, count in votes.items() if count > 0.75 * COMPARED_ROWS]
+
+
+def _attacked_alike(pairs: list[tuple[int, int]], runs: Runs, labels: Array) -> list[tuple[int, int]]:
+    """Runs that follow one load shape, with attacks at other times, give away nothing of each other."""
+    attacked = np.split(under_attack(labels), runs.starts[1:]) if pairs else []
+
+    def alike(one: Array, other: Array) -> bool:
+        one, other = one[: len(other)], other[: len(one)]
+        return bool((one & other).sum() >= (one | other).sum() / 2)
+
+    return [(one, other) for one, other in pairs if alike(attacked[one], attacked[other])]
 
 
 def _sharing_an_attack(runs: Runs, labels: Array) -> list[tuple[int, int]]:

@@ -20,7 +20,7 @@ REACH = 0.5  # Of the distance to the nearest other row.
 # A marker may be found by chance. Several at their own distances from each other are not.
 LEAST_FOUND = 4
 SLACK = 0.02  # Of a group's length: rows may have been added or removed between two markers.
-SAME_ROW = 0.05  # Of the reach.
+SAME_ROW = 0.05  # Of the reach, and of the distance to the next nearest row.
 GOLDEN_ANGLE = 2.399963229728653
 
 
@@ -61,9 +61,14 @@ class Markers(NamedTuple):
     def find(self, loaded: Loaded, scalers: Sequence[Scaler]) -> Array:
         """Marks the rows that are those of a group which the markers come from."""
         distances = np.zeros(self.reaches.shape)
+        next_distances = np.zeros(self.reaches.shape)
         rows = np.zeros(self.reaches.shape, int)
         for markers, view in _views(loaded, scalers):
-            distances[:, markers], rows[:, markers] = KDTree(view).query(self.points[:, markers])
+            two_distances, two_rows = KDTree(view).query(self.points[:, markers], k=2)
+            distances[:, markers] = two_distances[..., 0]
+            next_distances[:, markers] = two_distances[..., 1]
+            rows[:, markers] = two_rows[..., 0]
+        same_row = distances < SAME_ROW * np.minimum(self.reaches, next_distances)
         runs = loaded.runs.of_row
         known = np.zeros(len(runs), bool)
         for at, length in enumerate(self.lengths):
@@ -74,7 +79,7 @@ class Markers(NamedTuple):
                 span = slice(max(start, 0), start + length)
                 known[span] |= runs[span] == runs[row]
             # Rows that were put in another order, or thinned out, are at other distances, but are the same.
-            same_runs = runs[rows[at, distances[at] < SAME_ROW * self.reaches[at]]]
+            same_runs = runs[rows[at, same_row[at]]]
             if not agreeing.any() and len(same_runs) and np.bincount(same_runs).max() >= MARKERS / 3:
                 known |= runs == np.bincount(same_runs).argmax()
         return known
