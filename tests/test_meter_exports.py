@@ -70,6 +70,11 @@ READ_AS_THEY_ARE = {
     "dates in a preamble": "From,2024-05-13\nTo,2024-05-15\nMeter,77\n\ntime,kWh\n" + rows(PLAIN),
     "stamps in a preamble": "2024-06-01 09:00,exported\n2024-05-13 00:00,first\ntime,kWh\n" + rows(PLAIN),
     "a table as a preamble": "Issued,Account\n2024-06-01,12345\n\ntime,kWh\n" + rows(PLAIN) + "Total,48.1\n",
+    "a wider preamble": "Meter;From;To;Unit\n77;13/05/2024;15/05/2024;W\nTime;Value\n"
+    + rows("{t:%FT%T}+02:00;{v}"),
+    "readings in a preamble": "2024-05-01 08:00,5000.1\n2024-05-31 08:00,5100.5\n\ntime,kWh\n" + rows(PLAIN),
+    "a preamble and no header": "Start,2024-05-13\nEnd,2024-05-15\n" + rows(PLAIN),
+    "a bar in a name": "MTU,Area,MW\n" + rows("{t:%d/%m/%Y %T} (CEST) - {end:%d/%m/%Y %T} (CEST),BZN|X,{v}"),
     "the date only in a preamble": "Exported 2024-06-01\nDay: 13/05/2024\ntime,kWh\n" + rows("{t:%R},{v}"),
     "Green Button": "Name,A Customer\nAccount,123\n\nTYPE,DATE,START TIME,END TIME,USAGE,UNITS,COST\n"
     + rows("Electric usage,{t:%F},{t:%R},{end:%R},{v},kWh,$0.10"),
@@ -160,6 +165,17 @@ def test_channels_that_take_turns_are_joined_only_when_asked(read):
     assert read(text, channel=["peak", "base"]).values == pytest.approx(USED)
 
 
+def test_import_and_export_are_channels_even_where_they_share_no_time(read):
+    cells = [f"{'import' if n % 2 else 'export'},{v}" for n, v in enumerate(USED)]
+    with pytest.raises(InputError, match="one of 'export', 'import'"):
+        read("time,type,kWh\n" + rows(PLAIN, values=cells))
+
+
+def test_registers_may_be_named_by_their_codes(read):
+    text = "time,OBIS,value\n" + rows("{t:%F %R},1.8.0,{v:.3f}\n{t:%F %R},2.8.0,7", values=USED.cumsum())
+    assert read(text, channel="1.8.0").values == pytest.approx(USED[1:])
+
+
 def test_a_column_is_followed_through_joined_files_that_order_them_differently(read):
     first = "time,kw,kvar\n" + rows(PLAIN + ",7.5", HALF_HOURS[:48], USED[:48])
     second = "time,kvar,kw\n" + rows("{t:%F %R},7.5,{v}", HALF_HOURS[48:], USED[48:])
@@ -189,6 +205,9 @@ def test_a_temperature_does_not_stand_in_for_a_load_that_has_units(read):
     )
     text = (SAMPLES / "units-profile.csv").read_text()
     assert read(text, column="load").values.tolist() == [900, 300, 600, 400]
+    for cell in ("{v} kilowatts", "kW {v}"):
+        with pytest.raises(InputError, match="one of temp, load"):
+            read("time,temp,load\n" + rows("{t:%F %R},20.5," + cell))
     with pytest.raises(InputError, match=":3: is in 'kWh', and other rows in 'kW'"):
         read(text.replace("300 kW", "300 kWh"), column="load")
 

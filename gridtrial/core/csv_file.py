@@ -128,7 +128,11 @@ def refuse_extra_cells(path: Path, filled_beyond_header: pd.DataFrame) -> None:
 
 def _separator_of(lines: list[bytes]) -> bytes:
     """Commas may be decimal, so another separator wins if it is in more lines than have only commas."""
-    for mark in (b"\t", b";", b"|"):
+    text = b"".join(lines)
+    marks = [b"\t", b";"]
+    if text.count(b"|") >= text.count(b","):  # Otherwise it is part of a name, as in ENTSO-E's BZN|FR.
+        marks.append(b"|")
+    for mark in marks:
         if sum(mark in line for line in lines) > sum(b"," in line and mark not in line for line in lines):
             return mark
     return b","

@@ -14,9 +14,11 @@ from gridtrial.grid.feeder.profile_files.units import UNIT, is_quantity, kind_of
 
 _IDENTIFIER = re.compile(
     r"(?<![a-z])(id|no|nr|number|serial|meter|account|customer|code|ean|mprn|mpan|nmi|esiid|prm|channel|register"
-    r"|direction|duration|length|quality|status|flag|version)(?![a-z])",
+    r"|obis|direction|duration|length|quality|status|flag|version)(?![a-z])",
     re.I,
 )
+_DIRECTION = re.compile(r"import|export|deliver|receiv|consum|generat|produc|inject", re.I)
+_UNIT_FIRST = re.compile(rf"{UNIT.pattern}\W*[\d.,]+", re.I)
 _MEASURED = re.compile(r"\W*\d*[.,]\d+")
 TITLE_WORDS = 6
 _CHANNEL = re.compile(r"(?<![a-z])(channel|kanal|direction|flow|register|obis)(?![a-z])", re.I)
@@ -60,7 +62,9 @@ def _holds_values(table: Table, column: int) -> bool:
     if column in table.time_columns:
         return False
     filled = sampled(table.cells[column][table.cells[column] != ""])
-    if filled.map(is_quantity).sum() > 0.1 * len(filled):
+    if filled.map(lambda cell: is_quantity(cell) or bool(_UNIT_FIRST.fullmatch(cell))).sum() > 0.1 * len(
+        filled
+    ):
         return True
     return bool(kind_of(table.name(column))) and not (len(filled) and filled.str.isalpha().all())
 
@@ -70,7 +74,7 @@ def _identifies(table: Table, column: int) -> bool:
     name, cells = table.name(column), sampled(table.cells[column])
     if kind_of(name) or not _IDENTIFIER.search(name):
         return False
-    return bool(cells.str.fullmatch(r"\d*").all() and cells.nunique() <= len(cells) / 2)
+    return bool(cells.str.fullmatch(r"\d*|\d\.\d\.\d").all() and cells.nunique() <= len(cells) / 2)
 
 
 def unit_column(table: Table) -> int | None:
@@ -99,7 +103,7 @@ def name_channels(
         distinct = set(table.cells[at])
         if len(distinct) > len(instants) / 2 or any(map(_MEASURED.fullmatch, distinct)):
             continue
-        if _CHANNEL.search(table.name(at)):
+        if _CHANNEL.search(table.name(at)) or all(map(_DIRECTION.search, distinct)):
             stated.append(_one_spelling(table.cells[at]))
         elif len(distinct) <= 2 * most_at_once:  # A channel may have a name for each of two tariffs.
             possible.append(_one_spelling(table.cells[at]))

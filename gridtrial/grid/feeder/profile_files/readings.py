@@ -121,7 +121,7 @@ def _chosen_rows(table: Table, profile: Profile) -> _Rows:
     described = {"column": block.name(place), "channel": channel or None, "unit": unit or None}
     # A column such as "Read Type" may say what the values are.
     labels = [cell for cell in table.cells.iloc[0] if kind_of(cell) and not is_quantity(cell)]
-    words = " ".join([unit, *(row[place] for row in block.headers[-2:]), *labels])
+    words = " ".join([unit, channel, *(row[place] for row in block.headers[-2:]), *labels])
     return _Rows(table, times and times.rows(chosen), values, described, words)
 
 

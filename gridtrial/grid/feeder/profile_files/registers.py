@@ -13,7 +13,7 @@ from gridtrial.grid.feeder.profile_files.units import kind_of
 Values = NDArray[np.float64]
 
 _REGISTER = re.compile(
-    r"register|cumul|kumul|counter|odometer|z.{1,2}hlerstand|meterstand|\bindex\b|1\.8\.\d", re.I
+    r"register|cumul|kumul|counter|odometer|z.{1,2}hlerstand|meterstand|\bindex\b|[12]\.8\.\d", re.I
 )
 _LOAD = re.compile(r"load|demand|power|multipl|factor|\bp\.?u\b", re.I)
 MANY_RISES, FEW_RISES = 20, 3
@@ -26,6 +26,7 @@ class _Course(NamedTuple):
     rises: int
     only_rises: bool
     """But for a reset now and then, and a rare correction."""
+    never_falls: bool
     resets: bool
     far_from_zero: bool
     """A register that has run for long moves little beside its reading."""
@@ -44,6 +45,7 @@ class _Course(NamedTuple):
         return cls(
             int(rises),
             only_rises=bool(rises >= 2 and resets.sum() <= rises / 6 and corrections <= rises / 50),
+            never_falls=bool(len(steps) > 1 and (steps >= 0).all()),
             resets=bool(resets.any()),
             far_from_zero=bool(rises and known[0] > FAR * steps[steps > 0].sum()),
             smooth=bool((changes >= 0).all() or (changes <= 0).all()),
@@ -58,7 +60,7 @@ def kind_of_readings(path: Path, column: str, words: str, values: Values) -> str
     named = bool(_REGISTER.search(words))
     course = _Course.of(values)
     if not course.only_rises:
-        in_doubt = named and course.far_from_zero
+        in_doubt = course.far_from_zero and (named or (kind == "energy" and course.never_falls))
     elif named:
         return "register"
     elif course.far_from_zero or (course.rises >= MANY_RISES and not course.smooth and not course.resets):

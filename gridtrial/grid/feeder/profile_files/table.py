@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +19,12 @@ from gridtrial.grid.feeder.profile_settings import Profile
 
 SAMPLED_ROWS = 500
 MAX_PREAMBLE_ROWS = 100
+MAX_DATED_TITLES = 3  # In a row. More, with numbers and times of day, are readings.
 
 DATE = re.compile(
-    r"\d{1,4}[-/. ]+(?:\d{1,2}|[a-z]{3,9}\.?)[-/., ]+\d{1,4}(?!\.?\d)|[a-z]{3,9}\.? \d{1,2},? \d{4}", re.I
+    r"(?!\d\.\d\.\d\b)"  # Such as 1.8.0, which is the code of a meter's register.
+    r"(?:\d{1,4}[-/. ]+(?:\d{1,2}|[a-z]{3,9}\.?)[-/., ]+\d{1,4}(?!\.?\d)|[a-z]{3,9}\.? \d{1,2},? \d{4})",
+    re.I,
 )
 CLOCK = re.compile(r"\d{1,2}:\d\d")
 _STARTS_WITH_DATE = re.compile(rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?:{DATE.pattern})", re.I)
@@ -141,9 +145,13 @@ def _dated_rows(path: Path, cells: pd.DataFrame, column: int, pattern: re.Patter
     for first, end in stretches:
         if first >= longest.start or has_reading(end):
             break
-        lone = end - first == 1 and longest.stop - longest.start > 1
+        has_header = first > 0 and grid[first - 1, 1:].any()
+        few = (
+            end - first <= (1 if has_header else MAX_DATED_TITLES)
+            and end - first < longest.stop - longest.start
+        )
         timeless = has_clock(longest) and not has_clock(slice(first, end))
-        if not (lone or timeless or not any(map(has_reading, range(first, end)))):
+        if any(map(has_reading, range(first, end))) and not few and not timeless:
             break
         dated[first:end] = False
 
@@ -171,7 +179,8 @@ def _in_blocks(path: Path, cells: pd.DataFrame, is_data: NDArray[np.bool_]) -> T
     top = 0
     for first, end in np.flatnonzero(np.diff(is_data, prepend=False, append=False)).reshape(-1, 2):
         above = [row.tolist() for row in grid[top:first]]
-        headers = [row for row in above if _may_be_header(row, usual_width)]
+        upwards = dropwhile(lambda row: usual_width > 1 and not any(row[1:]), above[::-1])
+        headers = list(takewhile(lambda row: _may_be_header(row, usual_width), upwards))[::-1]
         if top and headers:  # Further down, a header is a row that is as full as the first one.
             headers = [
                 row for row in headers[-1:] if not any(map(is_number, row)) or row in blocks[1].headers
@@ -187,8 +196,8 @@ def _in_blocks(path: Path, cells: pd.DataFrame, is_data: NDArray[np.bool_]) -> T
 
 
 def _may_be_header(row: list[str], usual_width: int) -> bool:
-    """A title has one cell, at the left."""
-    return any(row[1:]) or usual_width == 1
+    """A title has one cell, at the left, or has a date."""
+    return (any(row[1:]) or usual_width == 1) and not any(map(_STARTS_WITH_DATE.match, row))
 
 
 def _stamped(table: Table, date_pattern: re.Pattern[str]) -> Table:
@@ -225,7 +234,7 @@ def _dated_by_titles(table: Table, column: int, profile: Profile) -> Table:
     """For rows that have only a time of day, under a title that has their date."""
     days: list[str] = []
     for block in table.blocks[1:]:
-        above = " ".join([block.title, *(block.headers[-1] if block.headers and not days else [])])
+        above = block.title
         found = {
             match[0]
             for match in DATE.finditer(above)

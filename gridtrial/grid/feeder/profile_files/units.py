@@ -13,7 +13,7 @@ from gridtrial.core.errors import InputError
 
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 UNIT = re.compile(r"([kmg]?)(wh?|varh?|vah?)", re.I)
-_WITH_UNIT = re.compile(r"(.*\d)\s*((?![ap]m$)[a-z°%][a-z°%/.²³]{0,5})", re.I)
+_WITH_UNIT = re.compile(r"(.*\d)\s*((?![ap]m$)[a-z°%][a-z°%/.²³]{0,19})", re.I)
 _ENERGY = re.compile(r"(?<![a-z])([kmg]?wh|(kilo|mega)?watt.?hours?)(?![a-z])", re.I)
 _POWER = re.compile(r"(?<![a-z])([kmg]?(w|va|var)|(kilo|mega)?watts?|wattage)(?![a-z])", re.I)
 
