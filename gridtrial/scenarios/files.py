@@ -57,11 +57,17 @@ def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:
 def read_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | None:
     section = mapping(data.get("transmission"))
     dynamics = section.get("dynamics")
+    keys = ("case", "dynamics", "load_scale", "typical_machines", "nominal_frequency", "reactive_limits")
     try:
-        grid = Transmission.model_validate(
-            {key: section.get(key) for key in ("case", "dynamics", "load_scale", "typical_machines")}
+        grid = Transmission.model_validate({key: section.get(key) for key in keys})
+        return load_case(
+            grid.case,
+            grid.dynamics,
+            grid.load_scale,
+            grid.typical_machines,
+            grid.nominal_frequency,
+            grid.reactive_limits,
         )
-        return load_case(grid.case, grid.dynamics, grid.load_scale, grid.typical_machines)
     except ValidationError:  # The scenario's own check says why.
         return None
     except InputError as error:
