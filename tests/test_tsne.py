@@ -12,6 +12,7 @@ from gridtrial.ml.tsne.features import DRIFT, Space, views_of
 from gridtrial.ml.tsne.quality import separation, trustworthiness
 from gridtrial.ml.tsne.rows import Choice, read_rows
 from gridtrial.reproductions import tsne as reproduction
+from gridtrial.scenarios.loading import load
 
 ROWS = 300
 JUDGED_BY = ("knn10_accuracy", "held_out_balanced")
@@ -134,6 +135,8 @@ def test_a_table_that_cannot_be_embedded_gets_a_clear_error(frame, expected):
 def test_the_reproduction_scores_each_view_and_judges_the_findings_by_the_numbers(tmp_path, monkeypatch):
     monkeypatch.setattr(reproduction, "QUICK_ROWS", 200)
     monkeypatch.setattr(reproduction, "QUICK_PERPLEXITIES", (5,))
+    story = {"duration": 90, "events.flood.at": 10, "events.trip.at": 30}  # Without its quiet stretches.
+    monkeypatch.setattr(reproduction, "load", lambda scenario: load(scenario, story))
     made = gridtrial.reproduce("tsne", out=tmp_path, quick=True)
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert (
