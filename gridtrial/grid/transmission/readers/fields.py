@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gridtrial.core.errors import InputError
 
+LARGEST = 1e39  # PSS/E keeps its numbers in single precision.
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[,/]|[^\s,/'"\x1a]+""")
 
 
@@ -47,7 +48,7 @@ class Record:
             value = float(text.replace("D", "E"))  # Fortran writes 1.0D-3.
         except ValueError:
             value = math.nan
-        if not math.isfinite(value):
+        if not abs(value) < LARGEST:
             raise self.error(f"{name} should be a number, and is {repr(text) if text else 'missing'}")
         return value
 

@@ -15,13 +15,14 @@ LEAST_TAP = 1e-3
 
 
 def read_matpower(path: Path, text: str) -> Records:
-    for number, line in enumerate(text.splitlines(), start=1):
+    lines = text.splitlines()
+    for number, line in enumerate(lines, start=1):
         if re.match(r"\s*mpc\.(bus|gen|branch)\s*\(|\s*mpc\.dcline\b", line):
             raise InputError(
                 f"{path}:{number}: DC lines, and code that changes the tables, are not supported: "
                 "write the plain tables out with MATPOWER's savecase"
             )
-    text = re.sub(r"%.*", "", text).replace(",", " ")
+    text = re.sub(r"%.*", "", "\n".join(lines)).replace(",", " ")
     text = re.sub(r"(?<=[\d.])\s*;[ \t]*(?=[-\d.])", ";\n", text)  # Several rows on one line.
 
     def table(name: str, width: int, limits: tuple[int, ...] = ()) -> list[list[float]]:

@@ -103,7 +103,8 @@ class _Balance:
 
     def with_output(self, plant: Plant) -> Plant:
         """Some programs save the solved voltages, and not the generators' reactive power."""
-        if not self.outputs_are_stale:
+        on_limit = any(machine.power_mva.imag in (machine.min_mvar, machine.max_mvar) for machine in plant)
+        if on_limit and not self.outputs_are_stale:  # A limit was tightened, and the output with it.
             return plant
         missing_mvar = self.missing_mvar(plant)
         plant_mva = sum(machine.mva for machine in plant)
