@@ -21,9 +21,7 @@ lint: .venv/.extras
 	$(BIN)/lint-imports
 
 soak: .venv/.extras
-	SCENARIOS=200 FUZZ_ROUNDS=2000 KILLS=30 BENIGN=1h $(BIN)/pytest --numprocesses 2 \
-		tests/test_random_scenarios.py tests/test_fuzz.py tests/test_faults.py tests/test_analytics.py
-	$(BIN)/pytest --numprocesses 2 -m soak
+	SCENARIOS=200 FUZZ_ROUNDS=2000 KILLS=30 BENIGN=1h $(BIN)/pytest --numprocesses 2 -m "soak or not soak"
 
 bench: .venv/.peers
 	$(BIN)/python benchmarks/run.py $(ONLY)

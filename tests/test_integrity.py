@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import SHORT, times
+from conftest import CASES, SHORT, times
 
 import gridtrial
 from gridtrial.network.host import Host
@@ -153,3 +153,14 @@ def test_the_bundled_campaign_covers_all_of_table_1_among_benign_events(tmp_path
     assert not (dataset.label_attack & (dataset.label_benign != "none")).any()
     assert len(times(result, "attack_started")) == first.label_attack.sum()
     assert result.feeder.filter(like="_soc").stack().between(0.11, 0.99).all()
+
+
+def test_a_campaign_deals_clouds_to_a_circuits_own_pv(run, tmp_path):
+    ieee13 = (CASES.parent / "feeders" / "ieee13.dss").read_text()
+    (tmp_path / "sunny.dss").write_text(f"{ieee13}\nnew pvsystem.roof bus1=671 kv=4.16 kva=500 pmpp=500\n")
+    own = gridtrial.check("voltwatt-baseline").to_data()["feeder"] | {"circuit": tmp_path / "sunny.dss"}
+    clouds = {"at": 0, "do": "campaign", "via": "gateway", "attack_share": 0, "benign": "cloud_cover"}
+    result = run("voltwatt-baseline", {"duration": 600, "feeder": own, "events.c": clouds})
+    clouded = result.dataset.label_benign == "cloud_cover"
+    assert clouded.any()
+    assert clouded.equals(result.feeder.circuit_pv_kw[:-1] < 400)

@@ -68,6 +68,12 @@ def test_a_condition_that_could_never_or_would_always_hold_at_60_hz_is_refused(h
     assert "give a frequency between 50 and 60 Hz" in problems(grid(trip))
 
 
+def test_a_band_or_protection_may_be_put_far_out_of_reach():
+    gridtrial.check(grid(band=[50, 70], protection={"under": 0, "over": 100}))
+    assert "protection.under" in problems(grid(protection={"under": 47.5}))
+    assert "protection.under" in problems(grid(protection={"under": 0.95}))
+
+
 def test_a_deadband_is_a_deviation_and_not_a_frequency():
     bess = next(iter(gridtrial.check("coupled").feeder.bess))
     assert "is a deviation" in problems("coupled", {f"feeder.bess.{bess}.frequency_support.deadband": 59.964})

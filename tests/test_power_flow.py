@@ -14,6 +14,7 @@ from gridtrial import InputError
 from gridtrial.grid.transmission.loading import load_case
 from gridtrial.grid.transmission.powerflow import solve_power_flow
 from gridtrial.grid.transmission.readers.raw import read_raw
+from gridtrial.results.headlines import cautions
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # pandapower's, about its own use of pandas.
 
@@ -151,15 +152,23 @@ def test_a_set_point_that_was_edited_after_solving_applies():
     assert Flow(nine_bus(machine(2, VS=1.05))).pu[2] == pytest.approx(1.05)
 
 
-def test_a_solution_that_misses_many_set_points_did_not_use_them():
+def test_a_solution_that_misses_many_set_points_did_not_use_them_unless_told_otherwise(run, tmp_path):
     path = ANDES_CASES / "wecc" / "wecc.raw"
     lines = path.read_text().splitlines()
     first = next(at for at, line in enumerate(lines) if "begin generator" in line.lower()) + 1
+    raised = {}
     for at in range(first, first + 29):
         fields = lines[at].split(",")
-        lines[at] = ",".join([*fields[:6], "0.9", *fields[7:]])
+        raised[int(fields[0])] = set_point = round(float(fields[6]) + 0.005, 5)
+        lines[at] = ",".join([*fields[:6], str(set_point), *fields[7:]])
+    (tmp_path / "raised.raw").write_text("\n".join(lines))
+    scenario = grid(duration=0.1, case=tmp_path / "raised.raw", typical_machines=True)
     stored = {number: bus.voltage_pu for number, bus in read_raw(path, path.read_text()).buses.items()}
-    assert Flow("\n".join(lines)).pu == pytest.approx(stored, abs=2e-5)
+    for set_points, expected in (("as_solved", stored), ("as_written", raised)):
+        result = run(scenario, {"transmission.set_points": set_points})
+        start = result.transmission.iloc[0]
+        assert {bus: start[f"v_bus{bus}_pu"] for bus in expected} == pytest.approx(expected, abs=2e-5)
+        assert ("set_points: as_written" in " ".join(cautions(result))) == (set_points == "as_solved")
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from numpy.random import Generator
 from pydantic import Field, model_validator
@@ -15,6 +15,9 @@ from gridtrial.grid.feeder.events import BenignEvent, CloudCover, LoadStep, TapC
 from gridtrial.grid.feeder.settings import Area, Feeder
 from gridtrial.network.settings import Node
 from gridtrial.network.signals import Signal
+
+if TYPE_CHECKING:
+    from gridtrial.grid.feeder.circuit import Circuit
 
 Card = TypeVar("Card")
 
@@ -73,11 +76,13 @@ class Campaign(LastingEvent):
         return decks
 
     def episodes(
-        self, feeder: Feeder, regulators: list[str], signals: Mapping[str, Signal], random: Generator
+        self, feeder: Feeder, circuit: "Circuit", signals: Mapping[str, Signal], random: Generator
     ) -> Iterator[tuple[float, LastingEvent | None]]:
         """Each episode with the gap before it, for ever. None is an episode in which nothing happens."""
         decks = [_deal(deck, random) for deck in self.attacks(feeder, signals).values()]
-        possible = {"load_step": True, "cloud_cover": bool(feeder.pv), "tap_change": bool(regulators)}
+        regulators = circuit.regulators
+        has_pv = bool(feeder.pv) or circuit.time.has_pv
+        possible = {"load_step": True, "cloud_cover": has_pv, "tap_change": bool(regulators)}
         types, benign = (
             _deal(decks, random),
             _deal([kind for kind in self.benign if possible[kind]] or [""], random),

@@ -183,9 +183,7 @@ class CyberFederate:
         scenario, inputs = self._checked.scenario, self._checked.feeder
         assert scenario.feeder and inputs and self._network
         random = stream(scenario.seed, f"events.{name}")
-        episodes = campaign.episodes(
-            scenario.feeder, inputs.circuit.regulators, self._network.signals, random
-        )
+        episodes = campaign.episodes(scenario.feeder, inputs.circuit, self._network.signals, random)
         self._script.play(name, episodes, campaign.episode, self._steps.end_ns)
 
     def _set_power(self, bess: int, power_kw: float) -> None:

@@ -113,7 +113,7 @@ class Tcp(Settings):
     initial_rto: Period = 1
     """The timeout before a round trip has been measured."""
     min_rto: Period = 0.2
-    """The least timeout. Linux uses 200 ms, and the RFC 1 s."""
+    """The least time that the timeout allows on top of the smoothed round trip, as in Linux."""
     max_rto: Period = 60
     """Where doubling stops."""
     retries: Count = 8

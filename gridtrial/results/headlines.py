@@ -4,13 +4,6 @@ from typing import Any
 
 from gridtrial.results.run import Run
 
-MEANINGS = {
-    "stable": "Frequency and voltage held, and no load lost its supply.",
-    "recovered": "Frequency or voltage left its band, and came back.",
-    "unstable": "The run ended outside the frequency band, or machines lost step.",
-    "blackout": "No load has a generator left to supply it.",
-}
-
 
 def headlines(run: Run) -> dict[str, str]:
     summary = run.summary
@@ -70,6 +63,11 @@ def cautions(run: Run) -> list[str]:
         notes.append(
             f"{count:,} of the machines have typical data, which are made up and stand for no real plant."
         )
+    if count := summary.get("set_points_replaced"):
+        notes.append(
+            f"The case's stored solution does not meet {count:,} of its voltage set points, so the run "
+            "starts from the stored voltages. If you edited them, set 'transmission.set_points: as_written'."
+        )
     if (live := summary.get("live")) and live["overruns"]:
         notes.append(
             f"The run fell behind the clock {live['overruns']:,} times, by up to {live['worst_lag_s']:.2f} s."
@@ -77,7 +75,12 @@ def cautions(run: Run) -> list[str]:
     for key, profile in summary.get("profiles", {}).items():
         if profile == "synthetic":
             notes.append(f"feeder.{key} is synthetic: it is made up, and stands for no real site.")
-        elif profile["gaps_filled_in_run"]:
+            continue
+        if "column" in profile:
+            notes.append(
+                f"feeder.{key} follows {_series_words(profile)}, over a base of {profile['base']:g}."
+            )
+        if profile["gaps_filled_in_run"]:
             notes.append(
                 f"feeder.{key} lacks {profile['gaps_filled_in_run']:,} values here. They are filled in."
             )
@@ -87,3 +90,10 @@ def cautions(run: Run) -> list[str]:
         if device.get("frames_late"):
             notes.append(f"{name} threw away {device['frames_late']:,} frames that came after its wait.")
     return notes
+
+
+def _series_words(profile: dict[str, Any]) -> str:
+    words = f"the column '{profile['column']}'"
+    if profile["channel"]:
+        words += f", channel '{profile['channel']}'"
+    return f"the rises of {words}" if profile["readings"] == "register" else words

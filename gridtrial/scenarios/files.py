@@ -57,7 +57,15 @@ def make_paths_absolute(tree: Node, data: dict[str, Any]) -> None:
 def read_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | None:
     section = mapping(data.get("transmission"))
     dynamics = section.get("dynamics")
-    keys = ("case", "dynamics", "load_scale", "typical_machines", "nominal_frequency", "reactive_limits")
+    keys = (
+        "case",
+        "dynamics",
+        "load_scale",
+        "typical_machines",
+        "nominal_frequency",
+        "reactive_limits",
+        "set_points",
+    )
     try:
         grid = Transmission.model_validate({key: section.get(key) for key in keys})
         return load_case(
@@ -67,6 +75,7 @@ def read_case(tree: Node, data: dict[str, Any], problems: list[str]) -> Case | N
             grid.typical_machines,
             grid.nominal_frequency,
             grid.reactive_limits,
+            grid.set_points == "as_written",
         )
     except ValidationError:  # The scenario's own check says why.
         return None

@@ -27,7 +27,10 @@ def check_frequencies(scenario: Scenario, grid: Transmission, nominal_hz: float)
     if grid.case.lower().endswith(".m") and grid.nominal_frequency is None:
         advice = ", or set 'transmission.nominal_frequency'"
 
-    if grid.band and not lowest_hz < grid.band[0] < nominal_hz < grid.band[1] < highest_hz:
+    if grid.band and (
+        not grid.band[0] < nominal_hz < grid.band[1]
+        or any(_is_slip(hertz, nominal_hz) for hertz in grid.band)
+    ):
         yield (
             ("transmission", "band"),
             f"{grid.band[0]:g} to {grid.band[1]:g} Hz must lie around the nominal {nominal_hz:g} Hz: "
@@ -35,7 +38,11 @@ def check_frequencies(scenario: Scenario, grid: Transmission, nominal_hz: float)
         )
     for keys, side, hertz in _thresholds(scenario, grid):
         low, high = (lowest_hz, nominal_hz) if side == "below" else (nominal_hz, highest_hz)
-        if hertz is not None and not low < hertz < high:
+        if hertz is None or low < hertz < high:
+            continue
+        # A limit that is far out of reach is the way to switch off one side of the protection.
+        out_of_reach = hertz <= low if side == "below" else hertz >= high
+        if keys[0] != "transmission" or not out_of_reach or _is_slip(hertz, nominal_hz):
             yield (
                 keys,
                 f"{hertz:g} Hz makes no sense on a {nominal_hz:g} Hz grid: "
@@ -48,6 +55,12 @@ def check_frequencies(scenario: Scenario, grid: Transmission, nominal_hz: float)
                 f"this is a deviation from the grid's {nominal_hz:g} Hz, and {hertz:g} Hz is too much: "
                 f"give less than {LARGEST_DEVIATION * nominal_hz:g} Hz",
             )
+
+
+def _is_slip(hertz: float, nominal_hz: float) -> bool:
+    """Whether it looks like a deviation, a per-unit value, or a limit for the other mains frequency."""
+    for_other_mains = 46 < hertz < 50 if nominal_hz > 55 else 60 < hertz < 64
+    return for_other_mains or 0 < hertz < LARGEST_DEVIATION * nominal_hz
 
 
 def _thresholds(

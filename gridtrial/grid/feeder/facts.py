@@ -29,6 +29,7 @@ class TimeFacts(NamedTuple):
     """The shortest time between the points of a shape that is unevenly spaced."""
     repeats_daily: bool
     """Whether every shape is the same on each day."""
+    has_pv: bool
     has_storage: bool
     has_stepped_controls: bool
     """Controls that remember earlier steps or watch the clock, and so must be solved at every step."""

@@ -55,6 +55,7 @@ def inspect_time(engine: Engine, master: Path, gaps: dict[str, InputError]) -> T
         jumps=sorted(jumps),
         slope_s=min(slopes_s, default=None),
         repeats_daily=all(length > 0 and exact(DAY_S / length).denominator == 1 for length in lengths_s),
+        has_pv=bool(names_of(engine, "pvsystem")),
         has_storage=bool(names_of(engine, "storage")),
         has_stepped_controls=_has_stepped_controls(engine),
         has_dispatch=bool(dispatch_shapes),

@@ -54,12 +54,19 @@ def load_case(
     typical: bool = False,
     default_hz: float | None = None,
     reactive_limits: bool = True,
+    keep_set_points: bool = False,
 ) -> Case:
     """`default_hz` is the nominal frequency of a file that does not state its own."""
     paths = case_files(case, dynamics, typical)
     contents = [read_limited(path, MAX_FILE_BYTES) for path in paths]
     return _solved(
-        tuple(paths), tuple(contents), load_scale, typical, default_hz or DEFAULT_HZ, reactive_limits
+        tuple(paths),
+        tuple(contents),
+        load_scale,
+        typical,
+        default_hz or DEFAULT_HZ,
+        reactive_limits,
+        keep_set_points,
     )
 
 
@@ -71,8 +78,9 @@ def _solved(
     typical: bool,
     default_hz: float,
     reactive_limits: bool,
+    keep_set_points: bool,
 ) -> Case:
-    options = (float(load_scale), typical, float(default_hz), reactive_limits)
+    options = (float(load_scale), typical, float(default_hz), reactive_limits, keep_set_points)
     key = [source_digest("grid"), version("pandapower"), paths[0].suffix, repr(options)]
     key += [hashlib.sha256(content).hexdigest() for content in contents]
     cached = cache_dir() / "cases" / f"{hashlib.sha256(' '.join(key).encode()).hexdigest()}.case"
@@ -87,7 +95,9 @@ def _solved(
 
     # Only names and comments can be other than ASCII, and they are not used.
     network_text, *dynamics_text = (content.decode("utf-8-sig", errors="replace") for content in contents)
-    flow, idle = solve_power_flow(paths[0], network_text, load_scale, default_hz, reactive_limits)
+    flow, idle = solve_power_flow(
+        paths[0], network_text, load_scale, default_hz, reactive_limits, keep_set_points
+    )
     records = read_dyr(paths[-1], "".join(dynamics_text))
     machines = [name for name, model in MODELS.items() if model.role == "machine"]
     made_up = {"typical": np.array(add_typical(flow, records, machines) if typical else [], int)}

@@ -30,7 +30,12 @@ COLLAPSED_PU = 0.5
 
 
 def solve_power_flow(
-    path: Path, text: str, load_scale: float = 1, default_hz: float = DEFAULT_HZ, reactive_limits: bool = True
+    path: Path,
+    text: str,
+    load_scale: float = 1,
+    default_hz: float = DEFAULT_HZ,
+    reactive_limits: bool = True,
+    keep_set_points: bool = False,
 ) -> tuple[Case, set[tuple[int, str]]]:
     """The solved network, and the bus and id of each generator that is out of service.
 
@@ -41,7 +46,9 @@ def solve_power_flow(
         warnings.simplefilter("ignore")  # pandapower's notices are about its own use of pandas.
         read_records = RECORD_READERS.get(path.suffix.lower())
         if read_records:
-            net = build_net(path, read_records(path, text), default_hz)
+            records = read_records(path, text)
+            records.keep_set_points = keep_set_points
+            net = build_net(path, records, default_hz)
         else:
             net = read_pandapower_json(path, text)
         if len(net.bus) > MAX_BUSES:
@@ -103,6 +110,8 @@ def _to_arrays(net: Any) -> tuple[Case, set[tuple[int, str]]]:
         "branches": _branches(net),
         "loads": np.concatenate([loads, others]),
         "generators": generators,
+        "star_points": np.array(net.get("star_points", []), int),
+        "set_points_replaced": np.array(net.get("set_points_replaced", 0)),
     }
     return Case(tables), idle
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -102,6 +102,8 @@ class Transmission(Settings):
     """The frequency of a MATPOWER case, 50 or 60 Hz. The default is 60. Other files state their own."""
     reactive_limits: bool = True
     """Keeps generators within their reactive limits in the initial power flow. `false` ignores the limits."""
+    set_points: Literal["as_solved", "as_written"] = "as_solved"
+    """Which counts where a file's stored solution misses over ten of its generators' voltage set points."""
     load_scale: Annotated[PerUnit, Field(gt=0, le=10)] = 1
     """Multiplies every load, and every generator's active power, before the power flow is solved."""
     loads: Loads = Field(default_factory=Loads)

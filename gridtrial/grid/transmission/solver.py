@@ -139,6 +139,7 @@ class Solver:
             "shed_mw": self._shed_mw,
             "blacked_out_mw": self._blacked_out_mw,
             "dead_buses": self._dead_buses(),
+            "set_points_replaced": int(self.case.tables["set_points_replaced"]),
             "typical_machines": len(self.case.tables["typical"]),
         }
 

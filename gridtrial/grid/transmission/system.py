@@ -51,7 +51,6 @@ WATCHED_BUS = np.dtype(
 # A bus that starts outside the voltage band may move this much further out.
 VOLTAGE_ALLOWANCE_PU = 0.05
 EDGE_PU = 1e-3
-FIRST_STAR_BUS = 1_000_001
 LIMITS = np.dtype([("low", "f8"), ("high", "f8")])
 STATUS = np.dtype(
     [
@@ -152,9 +151,8 @@ def build_system(case: Case, settings: Transmission, tie_bus: int | None) -> Sys
 
 
 def _watched_buses(case: Case, band: tuple[float, float]) -> Table:
-    rows = case.buses
-    # The star point of a three-winding transformer is not a real bus. It has no base voltage of its own.
-    rows = rows[(rows["number"] < FIRST_STAR_BUS) | (rows["base_kv"] > 1)]
+    # The star point of a three-winding transformer is not a real bus.
+    rows = case.buses[~np.isin(case.buses["number"], case.tables["star_points"])]
     initial = abs(case.tables["nodes"]["voltage"][rows["node"]])
     rows, initial = rows[initial > 0], initial[initial > 0]
     low, high = band

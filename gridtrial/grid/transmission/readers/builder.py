@@ -44,6 +44,9 @@ def build_net(path: Path, records: Records, default_hz: float) -> Any:
             )
     _add_machines(net, records, machines, index)
     _hold_voltages(net, records, machines, index)
+    written = {(machine.bus, machine.id): machine.set_point_pu for machine in records.generators}
+    net["set_points_replaced"] = sum(each.set_point_pu != written[each.bus, each.id] for each in machines)
+    net["star_points"] = records.star_points
     net["stored_start"] = {
         "init_vm_pu": [abs(bus.phasor_pu) for bus in buses.values()],
         "init_va_degree": [bus.angle_deg for bus in buses.values()],

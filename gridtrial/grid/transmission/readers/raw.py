@@ -232,6 +232,7 @@ class _Reader:
                     impedance = (z12 + z23 + z31) / 2 - opposite
                     legs.append(Branch(bus, star, circuit, impedance, shunt * (out == 4), 0, ratio))
             self.data.branches += legs
+            self.data.star_points.append(star)
             self.data.buses[star] = _star_point(legs, self.data.buses)
 
     def magnetising(self, head: Record, series: Record, winding: Record) -> complex:

@@ -57,7 +57,10 @@ class Records:
     base_mva: float
     nominal_hz: float | None
     from_matpower: bool = False
+    keep_set_points: bool = False
+    """Whether generators' set points apply even where the stored solution shows that it never used them."""
     buses: dict[int, Bus] = field(default_factory=dict)
+    star_points: list[int] = field(default_factory=list)  # The buses inside three-winding transformers.
     loads_mva: list[tuple[int, complex]] = field(default_factory=list)
     shunts_mva: list[tuple[int, complex]] = field(default_factory=list)  # G + jB, at 1 pu
     generators: list[Generator] = field(default_factory=list)

@@ -142,7 +142,7 @@ def _with_applied_set_points(machines: list[Generator], records: Records) -> lis
         elif not (at_max if too_low else at_min):
             missed.add(machine.regulated_bus)
     unused = {machine.regulated_bus for machine in machines if not _at_set_point(machine, records)}
-    if len(missed - met) <= MOST_EDITS:
+    if records.keep_set_points or len(missed - met) <= MOST_EDITS:
         unused &= met  # Where the machines of one bus disagree, its stored voltage says which one counted.
     return [
         machine._replace(set_point_pu=records.buses[machine.regulated_bus].voltage_pu)
