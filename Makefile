@@ -10,8 +10,10 @@ demo: .venv/.base
 	@for name in $(SCENARIOS); do $(BIN)/gridtrial run $$name --out $(DEMO)/$$name && echo || exit 1; done
 	@$(BIN)/gridtrial report $(addprefix $(DEMO)/,$(SCENARIOS)) --out $(DEMO)/comparison.html
 
-# Threads that spin while they wait would starve the other process.
+# Threads that spin while they wait would starve the other process. The tests start many processes, each of
+# which would compile the source again where PYTHONDONTWRITEBYTECODE is set.
 test: lint
+	$(BIN)/python -m compileall -q gridtrial
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.extras

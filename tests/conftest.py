@@ -8,11 +8,13 @@ import time
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 import gridtrial
+from gridtrial.cli import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -82,6 +84,29 @@ def shared():
     if not folder.is_dir():
         do_without("the folder of third-party sample files, ../shared,")
     return folder
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, which spares it the seconds of a new one's imports."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*words):
+        with patch("signal.signal"), patch("gc.set_threshold"):
+            status = main(list(map(str, words)))
+        return subprocess.CompletedProcess(words, status, *capsys.readouterr())
+
+    return command
+
+
+@pytest.fixture
+def inspect_here(monkeypatch):
+    """New circuits are read in this process, which is ten times quicker, and safe if none crashes OpenDSS."""
+    from gridtrial.grid.feeder.inspection import inspect
+
+    monkeypatch.setattr(
+        "gridtrial.grid.feeder.circuit._inspect", lambda path: json.loads(json.dumps(inspect(path)))
+    )
 
 
 def grid(events=None, duration=10, **transmission):

@@ -59,7 +59,8 @@ def test_states_are_right_and_the_flood_is_flagged_in_time_with_unseen_seeds_tim
 
 def test_benign_operation_raises_no_alarm(run):
     """`make soak` makes it an hour."""
-    result = run("sps-analytics", {"duration": os.environ.get("BENIGN", "10 min"), "events": None}, seed=77)
+    changes = {"duration": os.environ.get("BENIGN", "10 min"), "events": None}
+    result = run("sps-analytics", changes, seed=77)
     assert result.dataset.filter(like="timeout_").any(axis=None) and times(result, "alarm_raised") == []
 
 

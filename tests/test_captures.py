@@ -30,7 +30,14 @@ def shortened(name):
     return early | {"duration": duration}
 
 
-@pytest.mark.parametrize("name", SCENARIOS.names())
+# The others have the same kinds of packets as these.
+DISTINCT = ("sps-firewall", "sps-ieee39", "coupled", "voltwatt-pulse", "splitnn-online")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name in DISTINCT else pytest.param(name, marks=pytest.mark.soak) for name in SCENARIOS.names()],
+)
 def test_tshark_finds_no_fault_in_any_bundled_scenario_and_each_packet_has_its_row(run, name):
     result = run(name, shortened(name), pcap=True)
     path, packets = result.folder / "traffic.pcapng", result.packets

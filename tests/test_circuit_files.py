@@ -29,6 +29,7 @@ def circuit(tmp_path):
     return write
 
 
+@pytest.mark.usefixtures("inspect_here")
 def test_a_circuit_from_windows_runs_unedited_and_reruns_from_its_folder(run, circuit, tmp_path):
     body = 'Redir "C:\\Users\\me\\model\\PARTS\\loads.DSS"\r\n/* a\r\nblock */\r\n'
     body += "Show Voltages LN\r\nBusCoords missing.csv\r\n"
@@ -69,6 +70,7 @@ def test_an_absolute_path_is_tried_as_it_stands_and_then_from_the_masters_folder
     assert [start.joinpath(*parts).as_posix() for start, parts in places_to_try(folder, written)] == expected
 
 
+@pytest.mark.usefixtures("inspect_here")
 def test_an_edit_to_an_included_file_is_noticed(run, circuit):
     assert run(circuit("redirect loads.dss\n", **{"loads.dss": LOAD})).feeder.demand_kw[0] == 1000
     assert (
@@ -123,9 +125,9 @@ dump
             "loadshape.s has npts=2 but no 'hour'",
         ),
         ("reduce\n", "the command 'reduce' is not supported"),
-        ("new line.m bus1=b bus2=c phases=2000000000\n", "OpenDSS"),
     ],
 )
+@pytest.mark.usefixtures("inspect_here")
 def test_a_bad_circuit_is_refused_with_the_place(circuit, body, expected):
     assert expected in problems(circuit(body))
 
@@ -137,9 +139,14 @@ def test_a_bad_circuit_is_refused_with_the_place(circuit, body, expected):
         ("1\nNaN\n", "loadshape.s has a value that is NaN"),
     ],
 )
+@pytest.mark.usefixtures("inspect_here")
 def test_a_shape_with_a_missing_value_is_refused(circuit, rows, expected):
     body = f"new loadshape.s npts=2 interval=1 mult=(file=s.csv)\n{LOAD}~ daily=s\n"
     assert expected in problems(circuit(body, **{"s.csv": rows}))
+
+
+def test_a_circuit_that_would_bring_opendss_down_is_refused(circuit):
+    assert "OpenDSS" in problems(circuit("new line.m bus1=b bus2=c phases=2000000000\n"))
 
 
 def test_a_circuit_without_base_voltages_is_refused(tmp_path):
@@ -147,6 +154,7 @@ def test_a_circuit_without_base_voltages_is_refused(tmp_path):
     assert "has no base voltage" in problems(feeder(circuit=tmp_path / "bare.dss"))
 
 
+@pytest.mark.usefixtures("inspect_here")
 def test_bases_that_are_listed_but_never_applied_are_applied(run, tmp_path):
     (tmp_path / "saved.dss").write_text(HEAD + LOAD + "Set Voltagebases=(12.47, )\n")
     table = run(feeder(circuit=tmp_path / "saved.dss", duration=1)).feeder
@@ -164,6 +172,7 @@ def test_what_is_written_out_again_parses_to_the_same_values(line):
     ("master", "source_kw"),
     [("13Bus/IEEE13Nodeckt.dss", 3567), ("123Bus/IEEE123Master.dss", 3615), ("8500-Node/Master.dss", 11984)],
 )
+@pytest.mark.usefixtures("inspect_here")
 def test_epris_own_feeders_give_opendsss_source_power(run, shared, tmp_path, master, source_kw):
     folder = shutil.copytree(shared / "feeders", tmp_path / "read only")
     assert run(feeder(circuit=folder / master, duration=1)).feeder.source_kw[0] == pytest.approx(

@@ -10,6 +10,8 @@ from conftest import feeder
 from gridtrial.grid.feeder import engine as opendss
 from gridtrial.grid.feeder.circuit import BUNDLED
 
+pytestmark = pytest.mark.usefixtures("inspect_here")
+
 HEAD = "new circuit.small basekv=12.47 bus1=a r1=0 x1=1e-4 r0=0 x0=1e-4\n"
 WIRE = "new line.ab bus1=a bus2=b r1=1e-3 x1=0 r0=1e-3 x0=0 c1=0 c0=0\n"  # It loses next to nothing.
 TAIL = "set voltagebases=[12.47 0.48 0.208]\ncalcvoltagebases\n"

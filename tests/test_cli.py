@@ -9,11 +9,6 @@ import pytest
 from conftest import COMMAND, ROOT, SPS
 
 
-@pytest.fixture
-def cli(tmp_path):
-    return lambda *words: subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True)
-
-
 def test_a_new_user_lists_copies_checks_runs_and_reports(cli, tmp_path):
     assert {*SPS, "coupled", "voltwatt-campaign"} <= {
         line.split()[0] for line in cli("list").stdout.splitlines()
@@ -32,11 +27,13 @@ def test_a_new_user_lists_copies_checks_runs_and_reports(cli, tmp_path):
     )
 
 
-def test_a_blackout_is_a_result_and_not_an_error(cli):
-    done = cli(
-        "run", "sps-baseline", "--set", "devices.sps=null", "--set", "events.trip.at=0", "--set", "duration=4"
+def test_a_blackout_is_a_result_and_not_an_error(tmp_path):
+    changes = ["--set", "devices.sps=null", "--set", "events.trip.at=0", "--set", "duration=4"]
+    done = subprocess.run(
+        [*COMMAND, "run", "sps-baseline", *changes], cwd=tmp_path, capture_output=True, text=True
     )
-    assert done.returncode == 0 and "blackout" in done.stdout
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "blackout. No load has a generator left" in done.stdout
 
 
 def test_report_compares_runs(cli, bundled):
@@ -75,11 +72,29 @@ def test_checking_loads_no_heavy_library_once_the_case_is_cached(bundled):
     assert not {"pandapower", "numba", "helics", "pandas", "torch"} & set(loaded)
 
 
-def test_the_wheel_runs_outside_the_checkout(tmp_path):
+@pytest.mark.parametrize(
+    ("scenario", "outcome"),
+    [
+        ({"duration": 60, "feeder": {"circuit": "ieee13"}}, "None"),
+        pytest.param("sps-dos", "blackout", marks=pytest.mark.soak),  # It compiles every kernel again.
+    ],
+)
+def test_the_wheel_has_every_file_and_runs_outside_the_checkout(tmp_path, scenario, outcome):
     site = tmp_path / "site"
-    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site, ROOT]
+    install = [
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-compile",
+        "--no-build-isolation",
+        "--target",
+        site,
+        ROOT,
+    ]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    program = "import gridtrial; print(gridtrial.__file__, gridtrial.run('sps-dos').outcome)"
+    files = [path for path in (ROOT / "gridtrial").rglob("*.*") if "__pycache__" not in path.parts]
+    assert [path for path in files if not (site / path.relative_to(ROOT)).exists()] == []
+    program = f"import gridtrial; print(gridtrial.__file__, gridtrial.run({scenario!r}).outcome)"
     environment = os.environ | {"PYTHONPATH": str(site)}
     said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True)
-    assert said.split() == [str(site / "gridtrial" / "__init__.py"), "blackout"]
+    assert said.split() == [str(site / "gridtrial" / "__init__.py"), outcome]

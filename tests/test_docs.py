@@ -3,10 +3,10 @@
 import re
 import runpy
 import shlex
-import subprocess
 
 import pytest
-from conftest import COMMAND, ROOT
+from conftest import ROOT
+from in_process import run_study
 
 import gridtrial
 
@@ -19,20 +19,19 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
-def test_the_example_runs(tmp_path, monkeypatch, language, code):
-    monkeypatch.chdir(tmp_path)
+def test_the_example_runs(tmp_path, cli, language, code):
     if language == "python":
         exec(code, {})
         assert list(tmp_path.rglob("report.html"))
     elif code.startswith("scenario:"):
         (tmp_path / "example.yaml").write_text(code)
-        assert set(gridtrial.study("example.yaml").table.status) == {"complete"}
+        assert set(run_study("example.yaml").table.status) == {"complete"}
     elif language == "yaml":
         (tmp_path / "example.yaml").write_text(code)
         assert gridtrial.run("example.yaml").summary["events_not_fired"] == []
     else:
         for line in code.splitlines():
-            assert subprocess.run([*COMMAND, *shlex.split(line, comments=True)[1:]]).returncode == 0
+            assert cli(*shlex.split(line, comments=True)[1:]).returncode == 0
 
 
 def test_the_schema_and_the_reference_are_what_make_docs_writes():

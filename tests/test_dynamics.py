@@ -121,7 +121,7 @@ def test_each_island_settles_on_its_own_droop(run):
 def test_the_critical_clearing_time_is_that_of_the_equal_area_criterion(run, tmp_path, share, lost_step):
     (tmp_path / "one.raw").write_text(
         "0,100,33,0,1,60\n\n\n1,'',20,2\n2,'',20,3\n0\n0\n0\n"
-        "1,'1',80,0,0,0,1,0,100,0,0.3\n2,'1',-80,0,0,0,1,0,100,0,1e-6\n0\n1,2,'1',0,0.4\n0\nQ\n"
+        "1,'1',80,0,999,-999,1,0,100,0,0.3\n2,'1',-80,0,999,-999,1,0,100,0,1e-6\n0\n1,2,'1',0,0.4\n0\nQ\n"
     )
     (tmp_path / "one.dyr").write_text("1 'GENCLS' 1 5 0 /\n2 'GENCLS' 1 0 0 /\n")
     terminal = np.exp(1j * math.asin(0.8 * 0.4))

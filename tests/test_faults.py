@@ -63,7 +63,10 @@ def test_a_kill_at_a_random_moment_is_a_clear_failure_and_leaves_nothing_running
     assert_cleanly_ended(folder, message)
 
 
-@pytest.mark.parametrize(("options", "size"), [([], 700_000), (["--processes", "--pcap"], 200_000)])
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [([], 700_000), pytest.param(["--processes", "--pcap"], 200_000, marks=pytest.mark.soak)],
+)
 def test_a_disk_that_fills_is_a_clear_failure_with_readable_rows(tmp_path, warm_cache, options, size):
     command = [*COMMAND, "run", "sps-baseline", "--out", tmp_path / "out", *options]
     full = limited(resource.RLIMIT_FSIZE, size)

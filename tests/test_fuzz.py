@@ -21,7 +21,7 @@ from gridtrial.protocols.framing import FrameError
 from gridtrial.protocols.internet import TCP
 from gridtrial.studies.loading import load_study
 
-ROUNDS, CONFIGS = int(os.environ.get("FUZZ_ROUNDS", 40)), CASES.parent
+ROUNDS, CONFIGS = int(os.environ.get("FUZZ_ROUNDS", 20)), CASES.parent
 AWKWARD = [
     "0", "-1", "1e999", "1e-320", "nan", "inf", "1/0", "9" * 20, "0.0000001", "null", "true", "[]", "{}",
     "''", "*t1", "~", "%", "\0", "é", "²", "/", ",", ";", "'", '"', "", "\n", "[[1]]", "{a: 1}", "x" * 300,

@@ -1,11 +1,13 @@
 """Loading, extending, overriding and checking scenarios."""
 
+import os
 import shutil
 from contextlib import suppress
+from functools import cache
 
 import pytest
 from conftest import CASES, grid, problems
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gridtrial
@@ -219,10 +221,16 @@ def key_paths(data, prefix=""):
             yield from key_paths(value, f"{prefix}{key}.")
 
 
+@cache
+def keys_of(name):
+    return list(key_paths(gridtrial.check(name).to_data()))
+
+
 @pytest.mark.parametrize("name", ["sps-firewall", "voltwatt-campaign", "coupled"])
+@settings(max_examples=int(os.environ.get("FUZZ_ROUNDS", 25)))
 @given(st.data())
 def test_any_value_at_any_key_is_accepted_or_explained(name, data):
-    keys = st.sampled_from(list(key_paths(gridtrial.check(name).to_data())))
+    keys = st.sampled_from(keys_of(name))
     junk = st.sampled_from(
         [None, True, -1, 0, 1e300, "", "core", "1 ms", [], [[]], [1, 2], {}, {"a": None}, {"do": []}]
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import problems, times
+from in_process import run_study
 
 import gridtrial
 from gridtrial.ml.splitnn.design import TASKS, preset
@@ -30,6 +31,7 @@ def test_on_a_clean_network_online_predictions_equal_offline_ones(run):
     )
 
 
+@pytest.mark.soak  # Five processes each import torch.
 def test_processes_give_the_same_verdicts(run):
     changes = WATCH_ONLY | {"duration": "5 min"}
     assert run("splitnn-online", changes, processes=True).dataset.equals(
@@ -37,9 +39,10 @@ def test_processes_give_the_same_verdicts(run):
     )
 
 
-def test_alarms_isolate_the_area_and_the_gain_is_that_over_a_run_without_them(run):
-    result = run("splitnn-online")
-    unanswered = run("splitnn-online", WATCH_ONLY | {"duration": "4 h"}).summary["violation_minutes"]
+@pytest.mark.parametrize("duration", ["2 h", pytest.param("4 h", marks=pytest.mark.soak)])
+def test_alarms_isolate_the_area_and_the_gain_is_that_over_a_run_without_them(run, duration):
+    result = run("splitnn-online", {"duration": duration})
+    unanswered = run("splitnn-online", WATCH_ONLY | {"duration": duration}).summary["violation_minutes"]
     summary, found = result.summary, result.summary["detection"]["detector"]
     assert summary["violation_minutes_avoided"] == pytest.approx(unanswered - summary["violation_minutes"])
     assert found["attacks_detected"] == found["attacks"] == len(times(result, "attack_started"))
@@ -105,8 +108,13 @@ def test_the_pooling_layer_gets_the_credit_only_for_the_greater_part_of_the_gain
     assert claims.source_of_gain(pd.DataFrame(scores)).holds == owed_to_layer
 
 
+def simulate_briefly(study, changes, out, *_):
+    return run_study(study, set=changes | {"duration": "2 h"}, out=out).folder
+
+
 def test_the_reproduction_writes_table_iii_beside_the_papers(tmp_path, monkeypatch):
     monkeypatch.setattr(reproduction, "QUICK", reproduction.Size(runs=8, seeds=1, epochs=2))
+    monkeypatch.setattr(reproduction, "simulate", simulate_briefly)
     made = gridtrial.reproduce("splitnn", out=tmp_path, quick=True)
     table = pd.read_csv(tmp_path / "table3.csv")
     assert list(table) == [

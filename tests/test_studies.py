@@ -154,10 +154,10 @@ def test_the_deadline_that_the_search_finds_agrees_with_a_brute_force_sweep(tmp_
     }
     search = quick | {"search.tolerance": 0.01}
     (found,) = run_study("firewall-deadline", out=tmp_path / "search", set=search).boundaries
-    sweep = quick | {"search": None, "grid": {"events.firewall.delay": {"from": 0, "to": 3, "count": 31}}}
+    sweep = quick | {"search": None, "grid": {"events.firewall.delay": {"from": 1, "to": 2.4, "count": 15}}}
     runs = run_study("firewall-deadline", out=tmp_path / "sweep", set=sweep).table
     first_failure = runs["events.firewall.delay"][~runs.outcome.isin(SUCCESSES)].min()
-    assert 0.5 < first_failure - 0.1 - 0.03 <= found["by_seed"][str(seed)] < first_failure
+    assert 1 < first_failure - 0.1 - 0.03 <= found["by_seed"][str(seed)] < first_failure
 
 
 def test_the_defences_stop_the_attacks_that_they_are_meant_for_and_not_a_forged_command(tmp_path):

@@ -60,7 +60,7 @@ def test_a_dip_counts_only_if_it_lasts_over_two_seconds(run, lasts, outcome):
 def test_a_bus_that_starts_outside_the_band_is_judged_from_where_it_started(run):
     narrow = {"voltage_band": [0.9, 1.03]}  # Bus 1 is held at 1.04 pu.
     assert run(grid(duration=3, **narrow)).outcome == "stable"
-    narrow = {"voltage_band": [1.0, 1.1], "band": [55, 65]}  # Bus 5 starts at 0.996 pu.
+    narrow = {"voltage_band": [0.999, 1.1], "band": [55, 65]}  # Bus 5 starts at 0.996 pu.
     opened = {"open": {"at": 1, "do": "trip_line", "buses": [4, 5]}}
     assert "Bus 5 ends at" in run(grid(opened, 20, **narrow)).summary["reason"]
 
