@@ -11,6 +11,7 @@ import opendnp3
 import pytest
 from conftest import times
 
+from gridtrial.core.clock import EPOCH_S
 from gridtrial.protocols import c37118, modbus
 
 QUIET = "events.trip=null", "duration=600"
@@ -120,7 +121,10 @@ def test_a_pdc_gets_its_stream_at_the_clocks_pace_beside_garbage_and_a_stalled_c
     )
     layout = c37118.DataLayout(c37118.Configuration.from_body(configuration.body))
     # The textbook's 1.01588 pu of 230 kV, to neutral.
-    assert len(frames) > 60 and layout.unpack(frames[-1].body)[1] == pytest.approx(134_899, rel=0.005)
+    assert layout.unpack(frames[-1].body)[1] == pytest.approx(134_899, rel=0.005)
+    # However late it joined, it has every frame from then to the end.
+    instants = [round(30 * (frame.second - EPOCH_S + frame.fraction / c37118.TIME_BASE)) for frame in frames]
+    assert instants == list(range(instants[0], 120))
     result = served.wait()
     assert result.outcome == "stable" and result.summary["live"]["clients"] == 4
     assert result.manifest["wall_s"] > 4

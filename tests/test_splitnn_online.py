@@ -148,3 +148,8 @@ def test_the_reproduction_writes_table_iii_beside_the_papers(tmp_path, monkeypat
     assert "0.9878" in page and "Figure 11" in page and "Our data are not the paper" in page
     # Two epochs on eight runs cannot have met the goals.
     assert not made.findings[0].holds
+
+
+def test_the_bundled_model_knows_the_seeds_that_it_was_trained_on(run):
+    with pytest.raises(gridtrial.InputError, match="trained on"):
+        gridtrial.evaluate("voltwatt-location", run("voltwatt-episodes", {"duration": "1 h"}, seed=1))

@@ -100,14 +100,14 @@ def test_each_area_records_only_its_own_instruments_with_the_stated_noise(run):
     assert errors.std() == pytest.approx(1e-4, rel=0.1) and abs(errors.mean()) < 1.5e-5
 
 
-def test_a_run_is_the_same_in_processes_and_from_its_folder(run):
-    changes = {"duration": "2 h"}
-    first = run("voltwatt-campaign", changes)
-    for other in (run("voltwatt-campaign", changes, processes=True), run(first.folder)):
-        assert other.summary == first.summary
-        assert all(
-            getattr(other, name).equals(getattr(first, name)) for name in ("dataset", "feeder", "events")
-        )
+# The tests of coupling also run a feeder in processes.
+@pytest.mark.parametrize("processes", [False, pytest.param(True, marks=pytest.mark.soak)])
+def test_a_run_is_the_same_from_its_folder_and_in_processes(run, processes):
+    first = run("voltwatt-campaign", {"duration": "2 h"})
+    other = run(first.folder, processes=processes)
+    assert other.summary == first.summary
+    for name in ("dataset", "feeder", "events"):
+        assert getattr(other, name).equals(getattr(first, name)), name
 
 
 def test_a_slow_controller_is_not_taken_for_a_lost_one(run):
