@@ -4,15 +4,18 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 SCENARIOS := sps-baseline sps-dos sps-firewall
 
-.PHONY: demo test lint soak bench docs
+.PHONY: demo test pytest lint soak bench docs
 
 demo: .venv/.base
 	@for name in $(SCENARIOS); do $(BIN)/gridtrial run $$name --out $(DEMO)/$$name && echo || exit 1; done
 	@$(BIN)/gridtrial report $(addprefix $(DEMO)/,$(SCENARIOS)) --out $(DEMO)/comparison.html
 
+test: .venv/.extras
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
 # Threads that spin while they wait would starve the other process. The tests start many processes, each of
 # which would compile the source again where PYTHONDONTWRITEBYTECODE is set.
-test: lint
+pytest: .venv/.extras
 	$(BIN)/python -m compileall -q gridtrial
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
 
@@ -23,7 +26,7 @@ lint: .venv/.extras
 	$(BIN)/lint-imports
 
 soak: .venv/.extras
-	SCENARIOS=200 FUZZ_ROUNDS=2000 KILLS=30 BENIGN=1h $(BIN)/pytest --numprocesses 2 -m "soak or not soak"
+	SCENARIOS=200 FUZZ_ROUNDS=2000 KILLS=30 $(BIN)/pytest --numprocesses 2 -m "soak or not soak"
 
 bench: .venv/.peers
 	$(BIN)/python benchmarks/run.py $(ONLY)

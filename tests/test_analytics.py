@@ -1,6 +1,5 @@
 """The analytics federate, on runs that its map never saw."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -57,10 +56,9 @@ def test_states_are_right_and_the_flood_is_flagged_in_time_with_unseen_seeds_tim
     assert len(recalls) == 4 and recalls.mean() >= 0.98
 
 
-def test_benign_operation_raises_no_alarm(run):
-    """`make soak` makes it an hour."""
-    changes = {"duration": os.environ.get("BENIGN", "10 min"), "events": None}
-    result = run("sps-analytics", changes, seed=77)
+@pytest.mark.soak
+def test_an_hour_of_benign_operation_raises_no_alarm(run):
+    result = run("sps-analytics", {"duration": "1 h", "events": None}, seed=77)
     assert result.dataset.filter(like="timeout_").any(axis=None) and times(result, "alarm_raised") == []
 
 
