@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# The kinds of entry that disturb the grid.
+DISTURBANCES = ("generator_tripped", "line_tripped", "fault_applied")
+
 
 class Entry(NamedTuple):
     time_ns: int

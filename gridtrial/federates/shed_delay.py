@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridtrial.core.clock import SECOND_NS
-from gridtrial.core.timeline import Entry
+from gridtrial.core.timeline import DISTURBANCES, Entry
 from gridtrial.devices.custom import CustomController
 from gridtrial.devices.relay import Relay
 from gridtrial.devices.sps import Sps
@@ -12,7 +12,6 @@ from gridtrial.grid.transmission.readings import Reading, Readings
 from gridtrial.grid.transmission.solver import PROTECTION
 from gridtrial.scenarios.model import Scenario
 
-DISTURBANCES = ("generator_tripped", "line_tripped", "fault_applied")
 MOVING_HZ_S = 0.1
 
 

@@ -126,7 +126,7 @@ class TimeMode:
     def _next_change_ns(self, time_ns: int) -> int:
         times_ns = [NEVER_NS]
         if self._solves_each_step:
-            times_ns.append(self._steps.time_ns(self._steps.count_before(time_ns + 1)))
+            times_ns.append(self._steps.after(time_ns))
         for interval_ns, first_ns in self._jumps_ns:
             since_ns = (self._origin_ns + time_ns - first_ns - MARGIN_NS) % interval_ns
             times_ns.append(time_ns - since_ns + interval_ns)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gridtrial.core.timeline import DISTURBANCES
 from gridtrial.results.headlines import cautions, compared, headlines
 from gridtrial.results.report import figure
 from gridtrial.results.report.detector_panels import detector_panels, map_panels
@@ -16,7 +17,6 @@ from gridtrial.results.run import Run
 
 MAX_STORY = 300
 MAX_MARKS = 30
-DISTURBANCES = ("generator_tripped", "line_tripped", "fault_applied")
 MARKED = (
     *DISTURBANCES,
     "rule_added",
